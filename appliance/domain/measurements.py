@@ -1,0 +1,235 @@
+"""The one catalogue of measurements, from which every format renders them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from types import MappingProxyType
+
+
+class Unit(StrEnum):
+    """The values are UCUM codes."""
+
+    UM = "um"
+    MM2 = "mm2"
+    COUNT = "1"
+    PER_MM2 = "/mm2"
+    PER_CM2 = "/cm2"
+    PERCENT = "%"
+    CATEGORY = ""
+
+    @property
+    def symbol(self) -> str:
+        return "" if self is Unit.COUNT else self.replace("2", "²").replace("um", "µm")
+
+
+class Phenotype(StrEnum):
+    INFLAMED = "inflamed"
+    EXCLUDED = "excluded"
+    DESERT = "desert"
+
+
+class TlsLevel(StrEnum):
+    HIGH = "tls-high"
+    LOW = "tls-low"
+
+
+CATEGORY_LABELS: Mapping[str, str] = {
+    Phenotype.INFLAMED: "Inflamed",
+    Phenotype.EXCLUDED: "Immune excluded",
+    Phenotype.DESERT: "Immune desert",
+    TlsLevel.HIGH: "Above the median",
+    TlsLevel.LOW: "At or below the median",
+}
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    unit: Unit
+    label: str
+    meaning: str
+
+    @property
+    def code(self) -> str:
+        """Its code in the project's code system."""
+        return self.name.replace("_", "-")
+
+
+@dataclass(frozen=True)
+class Absent:
+    """Stands where a number could not be had, so that nobody mistakes it for zero."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Measurement:
+    name: str
+    value: float | str | None
+    absent_reason: str | None = None
+
+    def __post_init__(self) -> None:
+        if (self.value is None) == (self.absent_reason is None):
+            raise ValueError(f"{self.name} needs either a value or the reason why it has none")
+
+    @classmethod
+    def of(cls, name: str, value: float | str | Absent) -> "Measurement":
+        if isinstance(value, Absent):
+            return cls(name, None, value.reason)
+        if isinstance(value, str):
+            return cls(name, str(value))
+        is_count = CATALOGUE[name].unit is Unit.COUNT
+        return cls(name, int(value) if is_count else float(f"{value:.5g}"))
+
+    @property
+    def definition(self) -> Definition:
+        return CATALOGUE[self.name]
+
+    @property
+    def unit(self) -> Unit:
+        return self.definition.unit
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return "not measured"
+        if isinstance(self.value, str):
+            return CATEGORY_LABELS[self.value]
+        whole = self.unit is Unit.COUNT or self.value >= 100
+        number = f"{self.value:,.0f}" if whole else f"{self.value:.3g}"
+        return f"{number} {self.unit.symbol}".strip()
+
+
+_DEFINITIONS = (
+    Definition(
+        "tissue_area",
+        Unit.MM2,
+        "Usable tissue",
+        "Stained tissue, without artefacts and air spaces.",
+    ),
+    Definition(
+        "artefact_area",
+        Unit.MM2,
+        "Left out",
+        "Tissue lost to blur, pen marks, folds, bubbles and pigment.",
+    ),
+    Definition("cell_count", Unit.COUNT, "Nuclei", "Nuclei of every kind in usable tissue."),
+    Definition(
+        "lymphocyte_count",
+        Unit.COUNT,
+        "Lymphocytes",
+        "Lymphocytes in usable tissue, those of TLS and lymph nodes included.",
+    ),
+    Definition(
+        "lymphocyte_density",
+        Unit.PER_MM2,
+        "Lymphocyte density",
+        "All lymphocytes over all usable tissue.",
+    ),
+    Definition(
+        "tumour_area",
+        Unit.MM2,
+        "Tumour",
+        "Tumour epithelium and tumour stroma, without necrosis and TLS.",
+    ),
+    Definition(
+        "epithelium_area",
+        Unit.MM2,
+        "Tumour epithelium",
+        "Usable tissue classed as tumour epithelium.",
+    ),
+    Definition(
+        "stroma_area",
+        Unit.MM2,
+        "Tumour stroma",
+        "Connective tissue within the tumour bed, without TLS.",
+    ),
+    Definition(
+        "til_density",
+        Unit.PER_MM2,
+        "TIL density",
+        "Lymphocytes in tumour epithelium and stroma over their area, without TLS.",
+    ),
+    Definition(
+        "intraepithelial_til_density",
+        Unit.PER_MM2,
+        "Intra-epithelial TIL density",
+        "Lymphocytes in tumour epithelium over its area.",
+    ),
+    Definition(
+        "stromal_til_density",
+        Unit.PER_MM2,
+        "Stromal TIL density",
+        "Lymphocytes in tumour stroma over its area, without TLS.",
+    ),
+    Definition(
+        "margin_til_density",
+        Unit.PER_MM2,
+        "Margin TIL density",
+        "Lymphocytes in the band along the border between tumour and host tissue over its area,"
+        " without TLS.",
+    ),
+    Definition(
+        "stromal_til_percentage",
+        Unit.PERCENT,
+        "Stromal TILs",
+        "The share of tumour stroma, without necrosis, crush and TLS, that lymphocytes 10 µm"
+        " wide occupy.",
+    ),
+    Definition(
+        "inflamed_tile_percentage",
+        Unit.PERCENT,
+        "Inflamed tiles",
+        "The share of the tumour's 1 mm² tiles with a high intra-epithelial TIL density.",
+    ),
+    Definition(
+        "immune_phenotype",
+        Unit.CATEGORY,
+        "Immune phenotype",
+        "Inflamed if enough tiles are rich in intra-epithelial TILs, else excluded if enough are"
+        " rich in TILs of either kind, else desert.",
+    ),
+    Definition("tls_count", Unit.COUNT, "TLS", "Tertiary lymphoid structures outside lymph nodes."),
+    Definition(
+        "germinal_centre_count",
+        Unit.COUNT,
+        "Germinal centres",
+        "Germinal centres that lie at least half within a TLS.",
+    ),
+    Definition(
+        "tls_density",
+        Unit.PER_CM2,
+        "TLS density",
+        "TLS over all usable tissue outside lymph nodes.",
+    ),
+    Definition(
+        "germinal_centre_density",
+        Unit.PER_CM2,
+        "Germinal centre density",
+        "Germinal centres over all usable tissue outside lymph nodes.",
+    ),
+    Definition("tls_mean_area", Unit.MM2, "Mean TLS size", "The mean area of the TLS outlines."),
+    Definition(
+        "tls_level",
+        Unit.CATEGORY,
+        "TLS density against the published median",
+        "TLS density compared with 6.78 per cm², the median of untreated lung squamous"
+        " resections (van Rijthoven 2024).",
+    ),
+    Definition(
+        "lymph_node_area",
+        Unit.MM2,
+        "Lymph node",
+        "Usable tissue within lymph nodes, which no TIL or TLS figure includes.",
+    ),
+)
+
+CATALOGUE: Mapping[str, Definition] = MappingProxyType({each.name: each for each in _DEFINITIONS})
+
+HEADLINES = (
+    "til_density",
+    "stromal_til_percentage",
+    "immune_phenotype",
+    "tls_count",
+    "tls_density",
+)
+"""What a reader wants first."""

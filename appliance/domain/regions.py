@@ -1,0 +1,72 @@
+"""Outlined parts of a slide."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import shapely
+
+
+class RegionKind(StrEnum):
+    """The values are the names of classes in QuPath."""
+
+    TLS = "TLS"
+    GERMINAL_CENTRE = "Germinal centre"
+    LYMPH_NODE = "Lymph node"
+    TUMOUR = "Tumour"
+    """The tumour bed: epithelium with the stroma between it."""
+    EPITHELIUM = "Tumour epithelium"
+    STROMA = "Stroma"
+    NECROSIS = "Necrosis"
+    MARGIN = "Invasive margin"
+    NON_TUMOUR = "Non-tumour"
+    INFLAMED = "Inflamed"
+    EXCLUDED = "Immune excluded"
+    DESERT = "Immune desert"
+    BLUR = "Blur"
+    INK = "Pen mark"
+    FOLD = "Fold"
+    BUBBLE = "Bubble"
+    PIGMENT = "Pigment"
+    IGNORE = "Ignore*"
+
+
+@dataclass(frozen=True)
+class Region:
+    kind: RegionKind
+    outline_um: shapely.Geometry
+
+
+class Location(StrEnum):
+    IN_TUMOUR = "in tumour"
+    BESIDE_TUMOUR = "beside tumour"
+    AWAY_FROM_TUMOUR = "away from tumour"
+
+
+@dataclass(frozen=True)
+class Aggregate:
+    """A TLS as it was outlined, before anything about it is measured."""
+
+    outline_um: shapely.Polygon
+    germinal_centres_um: tuple[shapely.Polygon, ...]
+    confidence: float
+    embedding: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Tls:
+    aggregate: Aggregate
+    lymphocyte_count: int
+    lymphocytes_per_mm2: float
+    """Over the usable tissue outside its germinal centres."""
+    distance_to_tumour_um: float | None
+    location: Location | None
+    """Like the distance, absent on a slide without tumour."""
+
+    @property
+    def area_um2(self) -> float:
+        return self.aggregate.outline_um.area
+
+    @property
+    def maturity(self) -> str:
+        present = "with" if self.aggregate.germinal_centres_um else "without"
+        return f"{present} germinal centre"

@@ -1,0 +1,71 @@
+"""All that one analysis found."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+
+from appliance.domain.cells import Cells
+from appliance.domain.errors import Cause
+from appliance.domain.geometry import Rgb
+from appliance.domain.maps import Maps
+from appliance.domain.measurements import Measurement
+from appliance.domain.regions import Region, Tls
+from appliance.domain.slide import Clinical, SlideInfo
+from appliance.domain.thresholds import Thresholds
+
+DISCLAIMER = "LymphLens is not a cleared medical device."
+
+
+class Status(StrEnum):
+    ANALYSED = "analysed"
+    HELD = "held"
+
+
+@dataclass(frozen=True)
+class ModelUsed:
+    task: str
+    version: str
+    sha256: str
+    provider: str
+
+
+@dataclass(frozen=True)
+class Hold:
+    cause: Cause
+    message: str
+    """One sentence: the cause, then the remedy."""
+
+
+@dataclass(frozen=True)
+class Quality:
+    """What the checks measured. A check that was not reached leaves None."""
+
+    hold: Hold | None = None
+    he_share: float | None = None
+    nucleus_diameter_um: float | None = None
+    artefact_mm2: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    slide: SlideInfo
+    clinical: Clinical
+    analysed_at: datetime
+    quality: Quality
+    models: tuple[ModelUsed, ...]
+    thresholds: Thresholds
+    timings: Mapping[str, float]
+    """Seconds per stage."""
+    measurements: Mapping[str, Measurement]
+    tls: tuple[Tls, ...]
+    regions: tuple[Region, ...]
+    """All outlines but those of the TLS."""
+    cells: Cells
+    maps: Maps
+    overview: Rgb
+    """The slide on the maps' grid, in sRGB."""
+
+    @property
+    def status(self) -> Status:
+        return Status.HELD if self.quality.hold else Status.ANALYSED

@@ -1,0 +1,10 @@
+"""Where the public data and the model-labelled references are."""
+
+import os
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+DATA = Path(os.environ.get("PUBLIC_DATA", ROOT.parent / "shared" / "data"))
+LABELS = ROOT / "validation" / "labels"
+BUILD = ROOT / "build"
+"""For all that is derived from the data. Git ignores it."""
