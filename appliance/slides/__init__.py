@@ -1,0 +1,1 @@
+"""Open a slide and serve its pixels at the resolution asked for."""

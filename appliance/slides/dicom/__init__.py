@@ -1,0 +1,1 @@
+"""Whole-slide DICOM, with a home for each thing that real writers do differently."""

@@ -1,0 +1,79 @@
+"""From a path to a slide that is fit to analyse."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+from pydicom.misc import is_dicom
+
+from appliance.domain.errors import Cause, InputError, SlideRefusedError
+from appliance.slides.dicom.header import Header, read_header
+from appliance.slides.dicom.series import open_series
+from appliance.slides.limits import check_scale, check_size
+from appliance.slides.plain import open_plain
+from appliance.slides.slide import Slide
+from appliance.slides.vendor import is_vendor_slide, open_vendor
+
+SlideSource: TypeAlias = str | os.PathLike[str] | Sequence[Path]
+"""A folder, one file of a series, a vendor's file, a plain image, or the files of one series."""
+
+
+def open_slide(source: SlideSource, mpp: float | None = None) -> Slide:
+    """`mpp`, in µm per pixel of the finest level, replaces what the file states."""
+    slide = _open(source, mpp)
+    try:
+        check_scale(slide.info.spacing)
+        check_size(slide.levels[0].bounds, slide.info.spacing)
+    except SlideRefusedError:
+        slide.resources.close()
+        raise
+    return slide
+
+
+def slide_files(path: Path) -> list[Path]:
+    """The files that `open_slide` would read for this path."""
+    if path.is_dir():
+        return [header.path for header in _headers(_files_under(path))]
+    return [header.path for header in _series_of(path)] if is_dicom(path) else [path]
+
+
+def _open(source: SlideSource, mpp: float | None) -> Slide:
+    if not isinstance(source, str | os.PathLike):
+        files = list(source)
+    elif (path := Path(source)).is_dir():
+        files = _files_under(path)
+    elif not path.is_file():
+        raise InputError("There is no file or folder at the path given for the slide.")
+    elif is_dicom(path):
+        return open_series(_series_of(path), mpp)
+    else:
+        files = [path]
+    if headers := _headers(files):
+        return open_series(headers, mpp)
+    if len(files) != 1:
+        raise SlideRefusedError(
+            Cause.NOT_A_SLIDE, "The folder holds no DICOM file", "name the slide's file itself"
+        )
+    return (open_vendor if is_vendor_slide(files[0]) else open_plain)(files[0], mpp)
+
+
+def _files_under(folder: Path) -> list[Path]:
+    return sorted(p for p in folder.rglob("*") if p.is_file() and not p.name.startswith("."))
+
+
+def _headers(files: Iterable[Path]) -> list[Header]:
+    return [read_header(file) for file in files if is_dicom(file)]
+
+
+def _series_of(path: Path) -> list[Header]:
+    """The file and its neighbours of the same series; other neighbours may be in any state."""
+    own = read_header(path)
+    series = [own]
+    for neighbour in sorted(path.parent.iterdir()):
+        try:
+            headers = _headers([neighbour]) if neighbour != path and neighbour.is_file() else []
+        except (SlideRefusedError, OSError):
+            continue
+        series += [h for h in headers if h.identity.series_uid == own.identity.series_uid]
+    return series

@@ -1,0 +1,135 @@
+"""A slide of any format, and views of it at a chosen scale."""
+
+import io
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Protocol, Self
+
+import cv2
+import numpy as np
+from PIL import Image, ImageCms
+
+from appliance.domain.geometry import Box, Mask, Rgb, Spacing
+from appliance.domain.slide import SlideInfo
+
+BLANK = 255
+"""What absent tiles and the world beyond the edge look like: glass."""
+
+ENLARGEMENT = 1.12
+"""Pixels up to this much coarser than asked for are enlarged, sparing a level four times as big."""
+
+
+class Level(Protocol):
+    @property
+    def spacing(self) -> Spacing: ...
+
+    @property
+    def bounds(self) -> Box: ...
+
+    @property
+    def cheap_reduction(self) -> int:
+        """The largest power of two by which the decoder itself can shrink the pixels."""
+
+    def read(self, box: Box, reduction: int) -> Rgb:
+        """A box on the grid that is `reduction` times coarser than the level. Thread-safe."""
+
+
+@dataclass(frozen=True)
+class View:
+    """One level, seen as square pixels of a given size. A read depends on its place alone."""
+
+    level: Level
+    um: float
+
+    @property
+    def bounds(self) -> Box:
+        size_um = self.level.spacing.to_um(self.level.bounds[2:])
+        return Box(0, 0, *(math.ceil(length / self.um - 1e-6) for length in size_um))
+
+    @property
+    def shrinkage(self) -> int:
+        """The power of two by which the level is averaged down before it is resampled."""
+        ratio = self.um * ENLARGEMENT / self.level.spacing.coarsest_um
+        return 1 << max(math.floor(math.log2(ratio)), 0)
+
+    def read(self, box: Box) -> Rgb:
+        steps = self.level.spacing.to_pixels((self.um, self.um)) / self.shrinkage
+        if np.allclose(steps, 1, rtol=0, atol=1e-6):
+            return self._read_shrunk(box)
+        (left, top), (right, bottom) = np.floor(np.reshape(box, (2, 2)) * steps).astype(int)
+        source = Box(int(left), int(top), int(right), int(bottom)).grown(4)
+        pixels = self._read_shrunk(source)
+        if steps.max() > 1.25:  # Bilinear sampling alone would alias.
+            sigma_x, sigma_y = 0.4 * np.sqrt(np.maximum(steps**2 - 1, 0.01))
+            pixels = np.asarray(cv2.GaussianBlur(pixels, (5, 5), sigma_x, sigmaY=sigma_y), np.uint8)
+        shift = (np.add(box[:2], 0.5)) * steps - 0.5 - source[:2]
+        resampled = cv2.warpAffine(
+            pixels,
+            np.column_stack([np.diag(steps), shift]),
+            (box.width, box.height),
+            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+        )
+        return np.asarray(resampled, np.uint8)
+
+    def _read_shrunk(self, box: Box) -> Rgb:
+        reduction = min(self.shrinkage, self.level.cheap_reduction)
+        rest = self.shrinkage // reduction
+        return shrink(self.level.read(box.scaled(rest), reduction), rest)
+
+
+@dataclass(frozen=True)
+class Slide:
+    info: SlideInfo
+    levels: Sequence[Level]
+    """Finest first. Each holds all the tissue that the finest one does."""
+    icc_profile: bytes | None = None
+    resources: ExitStack = field(default_factory=ExitStack)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.resources.close()
+
+    def view(self, um: float) -> View:
+        """Read from the coarsest level that is fine enough."""
+        enough = [level for level in self.levels if level.spacing.coarsest_um <= um * ENLARGEMENT]
+        return View(enough[-1] if enough else self.levels[0], um)
+
+    def check_covers(self, tissue: Mask, um: float) -> None:
+        """Refuse the slide if tissue seen at `um` per pixel has no pixels on the finest level."""
+
+    def for_display(self, rgb: Rgb) -> Rgb:
+        """In sRGB, where the scanner gave a usable profile. The networks never see this."""
+        if not self.icc_profile:
+            return rgb
+        try:
+            shown = ImageCms.profileToProfile(
+                Image.fromarray(rgb), io.BytesIO(self.icc_profile), ImageCms.createProfile("sRGB")
+            )
+        except ImageCms.PyCMSError:
+            return rgb
+        return np.asarray(shown)
+
+
+def blank(box: Box) -> Rgb:
+    return np.full((box.height, box.width, 3), BLANK, np.uint8)
+
+
+def shrink(rgb: Rgb, factor: int) -> Rgb:
+    """The mean of each square of `factor` pixels."""
+    while factor % 2 == 0 and factor > 2:  # OpenCV halves with SIMD, but has none for more.
+        rgb, factor = shrink(rgb, 2), factor // 2
+    if factor == 1:
+        return rgb
+    size = (rgb.shape[1] // factor, rgb.shape[0] // factor)
+    return np.asarray(cv2.resize(rgb, size, interpolation=cv2.INTER_AREA), np.uint8)
+
+
+def paste(canvas: Rgb, canvas_box: Box, piece: Rgb, piece_box: Box) -> None:
+    """Copy the part of `piece` that lies on the canvas."""
+    shared = piece_box.clipped(canvas_box)
+    if not shared.is_empty:
+        canvas[shared.relative_to(canvas_box).slices] = piece[shared.relative_to(piece_box).slices]

@@ -1,0 +1,63 @@
+"""Scanners' own formats, through OpenSlide."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import openslide
+
+from appliance.domain.geometry import Box, Rgb, Spacing
+from appliance.domain.slide import SlideInfo
+from appliance.slides.plain import file_id, on_glass
+from appliance.slides.refusals import damaged, no_scale
+from appliance.slides.slide import Slide
+
+
+@dataclass(frozen=True)
+class VendorLevel:
+    file: openslide.OpenSlide
+    index: int
+    spacing: Spacing
+    cheap_reduction: int = 1
+
+    @property
+    def bounds(self) -> Box:
+        return Box(0, 0, *self.file.level_dimensions[self.index])
+
+    def read(self, box: Box, reduction: int) -> Rgb:
+        # OpenSlide places a read in pixels of the finest level, but sizes it in this level's.
+        downsample = self.file.level_downsamples[self.index]
+        place = (round(box.left * downsample), round(box.top * downsample))
+        try:
+            return on_glass(self.file.read_region(place, self.index, (box.width, box.height)))
+        except openslide.OpenSlideError as error:
+            raise damaged("A tile of the slide is truncated or damaged") from error
+
+
+def is_vendor_slide(path: Path) -> bool:
+    return openslide.OpenSlide.detect_format(path) is not None
+
+
+def open_vendor(path: Path, mpp: float | None) -> Slide:
+    with ExitStack() as resources:
+        try:
+            file = resources.enter_context(openslide.OpenSlide(path))
+        except openslide.OpenSlideError as error:
+            raise damaged("The slide file is truncated or damaged, or lacks a part") from error
+        spacing = _stated_spacing(file) if mpp is None else Spacing.square(mpp)
+        levels = [
+            VendorLevel(file, index, Spacing(spacing.x_um * downsample, spacing.y_um * downsample))
+            for index, downsample in enumerate(file.level_downsamples)
+        ]
+        vendor = file.properties[openslide.PROPERTY_NAME_VENDOR]
+        source = "header" if mpp is None else "given"
+        info = SlideInfo(file_id(path), vendor, *file.dimensions, spacing, source, scanner=vendor)  # type: ignore[arg-type]
+        profile = file.color_profile.tobytes() if file.color_profile else None
+        return Slide(info, levels, profile, resources.pop_all())
+
+
+def _stated_spacing(file: openslide.OpenSlide) -> Spacing:
+    names = (openslide.PROPERTY_NAME_MPP_X, openslide.PROPERTY_NAME_MPP_Y)
+    if not all(name in file.properties for name in names):
+        raise no_scale()
+    return Spacing(*(float(file.properties[name]) for name in names))
