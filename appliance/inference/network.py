@@ -1,0 +1,93 @@
+"""A pack's graph, loaded on the device that was asked for."""
+
+import ctypes
+import logging
+import threading
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import onnxruntime
+from numpy.typing import NDArray
+
+from appliance.domain.choices import Device
+from appliance.domain.errors import TryLaterError
+from appliance.domain.result import ModelUsed
+from appliance.inference.packs import Graph, Pack
+
+CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+GPU_RUNS_AT_ONCE = 2
+"""One batch computes while the next is copied in; more would only take memory."""
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Network:
+    """Thread-safe. On a CPU each run keeps to one core, and callers run one per core."""
+
+    pack: Pack
+    graph: Graph
+    session: Any
+    turn: AbstractContextManager[Any]
+
+    @classmethod
+    def load(cls, pack: Pack, device: Device = Device.AUTO) -> "Network":
+        manifest = pack.manifest
+        if device != Device.CPU and has_gpu():
+            session = open_session(pack.verified(manifest.graph), CUDA)
+            # When a CUDA library is missing, ONNX Runtime moves to the CPU without raising.
+            if session.get_providers()[0] == CUDA:
+                return cls(pack, manifest.graph, session, threading.Semaphore(GPU_RUNS_AT_ONCE))
+            log.warning("A GPU is present, but ONNX Runtime could not start CUDA on it.")
+        if device == Device.CUDA:
+            raise TryLaterError(
+                "CUDA was asked for but does not work here; check the NVIDIA driver and install"
+                " the `cuda` extra, or use --device cpu."
+            )
+        graph = manifest.cpu_graph or manifest.graph
+        return cls(pack, graph, open_session(pack.verified(graph), CPU), nullcontext())
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.used.provider == CUDA
+
+    @property
+    def used(self) -> ModelUsed:
+        manifest, provider = self.pack.manifest, self.session.get_providers()[0]
+        return ModelUsed(manifest.task, manifest.version, self.graph.sha256, provider)
+
+    def run(self, inputs: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        with self.turn:
+            values = self.session.run(None, inputs)
+        return {
+            out.name: value for out, value in zip(self.session.get_outputs(), values, strict=True)
+        }
+
+
+def has_gpu() -> bool:
+    """Ask the driver, because ONNX Runtime prints pages of errors where there is none."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    count = ctypes.c_int()
+    return (
+        not (driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))) and count.value > 0
+    )
+
+
+def open_session(graph: bytes, provider: str) -> Any:
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.enable_mem_pattern = False  # A plan per input shape would never be used twice.
+    options.log_severity_level = 3
+    providers: list[Any] = [CPU]
+    if provider == CUDA and CUDA in onnxruntime.get_available_providers():
+        onnxruntime.preload_dlls()
+        providers.insert(0, (CUDA, {"cudnn_conv_algo_search": "HEURISTIC"}))
+    session = onnxruntime.InferenceSession(graph, options, providers=providers)
+    session.disable_fallback()  # Or a failed run would change the provider behind the record.
+    return session
