@@ -1,0 +1,1 @@
+"""One module per step of the analysis, and the pipeline that orders them."""

@@ -1,0 +1,81 @@
+"""The two functions that Python users call."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from appliance.analysis.cells import find_cells
+from appliance.analysis.pipeline import Analyser
+from appliance.analysis.tiling import Crew
+from appliance.domain.cells import Cells
+from appliance.domain.choices import Device, Histology, SpecimenType
+from appliance.domain.errors import InputError
+from appliance.domain.geometry import Spacing
+from appliance.domain.maps import MAP_UM
+from appliance.domain.progress import Progress, no_progress
+from appliance.domain.result import Result
+from appliance.domain.settings import Settings, load_settings
+from appliance.domain.slide import Clinical
+from appliance.inference.network import Network
+from appliance.inference.packs import Task, find_pack
+from appliance.slides.limits import check_scale
+from appliance.slides.opening import SlideSource, open_slide
+from appliance.slides.plain import slide_of_array
+
+
+def analyze(
+    path: SlideSource,
+    *,
+    histology: Histology | str | None = None,
+    specimen: SpecimenType | str | None = None,
+    pretreated: bool = False,
+    mpp: float | None = None,
+    device: Device | str | None = None,
+    settings: Settings | None = None,
+    progress: Progress = no_progress,
+) -> Result:
+    """Analyse one slide. A refused slide raises `SlideRefusedError`; a held one has a result."""
+    clinical = Clinical(
+        Histology(histology.lower()) if histology else None,
+        SpecimenType(specimen.lower()) if specimen else None,
+        pretreated,
+    )
+    with open_slide(path, mpp) as slide:
+        return _analyser(_settings(settings, device)).analyse(slide, clinical, progress)
+
+
+def detect_cells(
+    rgb: ArrayLike,
+    mpp: float,
+    *,
+    device: Device | str | None = None,
+    settings: Settings | None = None,
+) -> Cells:
+    """The nuclei of an 8-bit RGB image whose pixels are `mpp` µm wide."""
+    pixels, spacing = np.asarray(rgb), Spacing.square(mpp)
+    if pixels.ndim != 3 or pixels.shape[2] != 3 or pixels.dtype != np.uint8 or not pixels.size:
+        raise InputError(
+            f"The image must be uint8 and height by width by 3, not {pixels.dtype} {pixels.shape}."
+        )
+    check_scale(spacing)
+    slide, settings = slide_of_array(pixels, spacing), _settings(settings, device)
+    _, _, width, height = slide.view(MAP_UM).bounds
+    network = _cell_network(settings.models, settings.device)
+    return find_cells(slide, np.ones((height, width), bool), network, Crew(settings.threads))
+
+
+def _settings(settings: Settings | None, device: Device | str | None) -> Settings:
+    settings = settings or load_settings()
+    return settings.model_copy(update={"device": Device(device)}) if device else settings
+
+
+@lru_cache(1)
+def _analyser(settings: Settings) -> Analyser:
+    return Analyser(settings)
+
+
+@lru_cache(1)
+def _cell_network(models: Path | None, device: Device) -> Network:
+    return Network.load(find_pack(Task.CELLS, models), device)

@@ -1,0 +1,181 @@
+"""Every measurement and outline, from the cells and the maps alone: no pixel is read."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import mean
+from typing import TypeAlias
+
+import numpy as np
+import shapely
+
+from appliance.analysis.shapes import filled, outlines
+from appliance.analysis.tils import PhenotypeMap, density, stromal_percentage
+from appliance.analysis.tls.objects import Lymphocytes
+from appliance.analysis.tumour import Tumour, derive_tumour
+from appliance.domain.cells import Cells
+from appliance.domain.choices import Histology, SpecimenType
+from appliance.domain.geometry import UM2_PER_MM2, Mask
+from appliance.domain.maps import Artefact, Maps, area_mm2, values_at
+from appliance.domain.measurements import CATALOGUE, Absent, Measurement, TlsLevel
+from appliance.domain.regions import Aggregate, Location, Region, RegionKind, Tls
+from appliance.domain.slide import Clinical
+from appliance.domain.thresholds import Thresholds
+
+Values: TypeAlias = dict[str, float | str | Absent]
+
+SQUAMOUS_MEDIAN_TLS_PER_CM2 = 6.78
+"""Of untreated resections in TCGA (van Rijthoven 2024). None is published for adenocarcinoma."""
+NODE_SHARE = 0.5
+"""A slide with more of its tissue in lymph nodes is a slide of a lymph node."""
+IN_NODE = Absent("The tissue is a lymph node, whose own lymphocytes cannot be told from TILs.")
+NO_TUMOUR = Absent("No tumour was found.")
+
+
+@dataclass(frozen=True)
+class Findings:
+    measurements: Mapping[str, Measurement]
+    tls: tuple[Tls, ...] = ()
+    regions: tuple[Region, ...] = ()
+
+    @classmethod
+    def none(cls, reason: str, regions: tuple[Region, ...] = ()) -> "Findings":
+        return cls({name: Measurement.of(name, Absent(reason)) for name in CATALOGUE}, (), regions)
+
+
+def measure(
+    cells: Cells,
+    maps: Maps,
+    aggregates: Sequence[Aggregate],
+    nodes: Sequence[shapely.Polygon],
+    clinical: Clinical,
+    thresholds: Thresholds,
+) -> Findings:
+    lymphocytes = Lymphocytes.of(cells, maps)
+    in_node = filled(nodes, maps.tissue.shape)
+    is_node = area_mm2(in_node & maps.usable) > NODE_SHARE * area_mm2(maps.usable)
+    lymphoid = in_node | filled([each.outline_um for each in aggregates], in_node.shape)
+    tumour = None if is_node else derive_tumour(maps, lymphoid, thresholds)
+
+    regions = [*artefact_regions(maps), *(Region(RegionKind.LYMPH_NODE, node) for node in nodes)]
+    values = _tissue_values(cells, maps, lymphocytes, in_node)
+    bed = None
+    if tumour:
+        phenotypes = PhenotypeMap.of(lymphocytes.counts, tumour, thresholds)
+        values |= _til_values(lymphocytes, tumour, phenotypes, thresholds)
+        regions += [*_tumour_regions(tumour), *phenotypes.tiles]
+        bed = shapely.MultiPolygon(outlines(tumour.bed))
+    tls = tuple(_measured(each, lymphocytes, bed, thresholds) for each in aggregates)
+    values |= _tls_values(tls, area_mm2(maps.usable & ~in_node), is_node, clinical)
+    otherwise = IN_NODE if is_node else NO_TUMOUR
+    measurements = {name: Measurement.of(name, values.get(name, otherwise)) for name in CATALOGUE}
+    return Findings(measurements, tls, tuple(regions))
+
+
+def artefact_regions(maps: Maps) -> tuple[Region, ...]:
+    kinds = [kind for kind in Artefact if kind != Artefact.NONE]
+    return tuple(_regions({RegionKind[kind.name]: maps.artefact == kind for kind in kinds}))
+
+
+def _tissue_values(cells: Cells, maps: Maps, lymphocytes: Lymphocytes, in_node: Mask) -> Values:
+    count, area = int(lymphocytes.counts.sum()), area_mm2(maps.usable)
+    return {
+        "tissue_area": area,
+        "artefact_area": area_mm2(maps.tissue) - area,
+        "cell_count": int(np.count_nonzero(values_at(maps.usable, cells.xy_um))),
+        "lymphocyte_count": count,
+        "lymphocyte_density": count / area,
+        "lymph_node_area": area_mm2(maps.usable & in_node),
+    }
+
+
+def _til_values(
+    lymphocytes: Lymphocytes, tumour: Tumour, phenotypes: PhenotypeMap, thresholds: Thresholds
+) -> Values:
+    counts, both = lymphocytes.counts, tumour.epithelium | tumour.stroma
+    stromal = density(counts, tumour.stroma, "tumour stroma", thresholds)
+    no_tile = Absent("No 1 mm² tile holds enough tumour.")
+    return {
+        "tumour_area": area_mm2(both),
+        "epithelium_area": area_mm2(tumour.epithelium),
+        "stroma_area": area_mm2(tumour.stroma),
+        "til_density": density(counts, both, "tumour", thresholds),
+        "intraepithelial_til_density": density(
+            counts, tumour.epithelium, "tumour epithelium", thresholds
+        ),
+        "stromal_til_density": stromal,
+        "margin_til_density": density(
+            counts, tumour.margin, "border between tumour and host tissue", thresholds
+        ),
+        "stromal_til_percentage": stromal
+        if isinstance(stromal, Absent)
+        else stromal_percentage(counts, tumour.stroma),
+        "inflamed_tile_percentage": 100 * phenotypes.share(RegionKind.INFLAMED)
+        if phenotypes.tiles
+        else no_tile,
+        "immune_phenotype": phenotypes.phenotype(thresholds) if phenotypes.tiles else no_tile,
+    }
+
+
+def _tls_values(tls: Sequence[Tls], tissue_mm2: float, is_node: bool, clinical: Clinical) -> Values:
+    centres = sum(len(each.aggregate.germinal_centres_um) for each in tls)
+    sizes = [each.area_um2 / UM2_PER_MM2 for each in tls]
+    values: Values = {
+        "tls_count": len(tls),
+        "germinal_centre_count": centres,
+        "tls_mean_area": mean(sizes) if sizes else Absent("No TLS was found."),
+    }
+    if is_node:
+        reason = Absent("The tissue is a lymph node, in which a TLS density has no meaning.")
+        return values | dict.fromkeys(
+            ("tls_density", "germinal_centre_density", "tls_level"), reason
+        )
+    per_cm2 = 100 * len(tls) / tissue_mm2
+    return values | {
+        "tls_density": per_cm2,
+        "germinal_centre_density": 100 * centres / tissue_mm2,
+        "tls_level": _tls_level(per_cm2, clinical),
+    }
+
+
+def _tls_level(per_cm2: float, clinical: Clinical) -> TlsLevel | Absent:
+    if clinical != Clinical(Histology.LUSC, SpecimenType.RESECTION, pretreated=False):
+        return Absent(
+            "The published median holds only for untreated resections of squamous carcinoma."
+        )
+    return TlsLevel.HIGH if per_cm2 > SQUAMOUS_MEDIAN_TLS_PER_CM2 else TlsLevel.LOW
+
+
+def _measured(
+    aggregate: Aggregate,
+    lymphocytes: Lymphocytes,
+    bed: shapely.Geometry | None,
+    thresholds: Thresholds,
+) -> Tls:
+    count, per_um2 = lymphocytes.within(aggregate)
+    outline, per_mm2 = aggregate.outline_um, round(per_um2 * UM2_PER_MM2)
+    if bed is None:
+        return Tls(aggregate, count, per_mm2, None, None)
+    distance = round(outline.distance(bed))
+    if not distance and outline.intersection(bed).area >= outline.area / 2:
+        return Tls(aggregate, count, per_mm2, distance, Location.IN_TUMOUR)
+    near = distance <= thresholds.beside_tumour_um
+    location = Location.BESIDE_TUMOUR if near else Location.AWAY_FROM_TUMOUR
+    return Tls(aggregate, count, per_mm2, distance, location)
+
+
+def _tumour_regions(tumour: Tumour) -> Iterator[Region]:
+    return _regions(
+        {
+            RegionKind.TUMOUR: tumour.bed,
+            RegionKind.EPITHELIUM: tumour.epithelium,
+            RegionKind.STROMA: tumour.stroma,
+            RegionKind.NECROSIS: tumour.necrosis,
+            RegionKind.MARGIN: tumour.margin,
+        }
+    )
+
+
+def _regions(masks: Mapping[RegionKind, Mask]) -> Iterator[Region]:
+    for kind, mask in masks.items():
+        if parts := outlines(mask):
+            yield Region(kind, shapely.MultiPolygon(parts))

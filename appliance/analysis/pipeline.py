@@ -1,0 +1,119 @@
+"""The order of the steps: open, quality, cells, compartments, TLS, measurements."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import numpy as np
+
+from appliance.analysis.artefacts import find_artefacts
+from appliance.analysis.cells import find_cells
+from appliance.analysis.compartments import classify_tissue
+from appliance.analysis.detail import Detail
+from appliance.analysis.measuring import Findings, artefact_regions, measure
+from appliance.analysis.quality import judge_detail, judge_stain
+from appliance.analysis.tiling import Crew
+from appliance.analysis.tissue import Survey, survey_slide
+from appliance.analysis.tls.confidence import cell_planes, predict
+from appliance.analysis.tls.objects import Lymphocytes, find_aggregates, find_nodes
+from appliance.domain.cells import Cells
+from appliance.domain.maps import Maps
+from appliance.domain.progress import Progress, no_progress
+from appliance.domain.result import Quality, Result
+from appliance.domain.settings import Settings
+from appliance.domain.slide import Clinical
+from appliance.domain.thresholds import Thresholds
+from appliance.inference.network import Network
+from appliance.inference.packs import Task, find_pack
+from appliance.slides.slide import Slide
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+
+    @contextmanager
+    def __call__(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[stage] = round(self.seconds.get(stage, 0) + time.perf_counter() - start, 3)
+
+
+@dataclass(frozen=True, eq=False)
+class Census:
+    """The cells and the tissue that they lie in: what the pass at full resolution gives."""
+
+    survey: Survey
+    quality: Quality
+    cells: Cells
+    maps: Maps
+
+
+def take_census(
+    slide: Slide, network: Network, thresholds: Thresholds, crew: Crew, timed: Stopwatch
+) -> Census:
+    with timed("tissue"):
+        survey = survey_slide(slide, crew)
+    with timed("quality"):
+        quality = judge_stain(survey, thresholds)
+    nothing = np.zeros(survey.tissue.shape, np.uint8)
+    if quality.hold:
+        no_cells = Cells.join([], slide.info.spacing)
+        return Census(survey, quality, no_cells, Maps(survey.tissue, nothing, nothing))
+    with timed("cells"):
+        detail = Detail(survey.tissue.shape, network.pack.manifest.input.um_per_px)
+        cells = find_cells(slide, survey.tissue, network, crew, detail.add)
+    with timed("quality"):
+        maps = Maps(survey.tissue, find_artefacts(survey, detail, thresholds), nothing)
+        return Census(survey, judge_detail(quality, maps, cells, thresholds), cells, maps)
+
+
+class Analyser:
+    """Holds the loaded networks, so that one process can analyse many slides."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.networks = {
+            task: Network.load(find_pack(task, settings.models), settings.device) for task in Task
+        }
+
+    def analyse(self, slide: Slide, clinical: Clinical, progress: Progress = no_progress) -> Result:
+        thresholds, timed = self.settings.thresholds, Stopwatch()
+        crew = Crew(self.settings.threads, progress)
+        census = take_census(slide, self.networks[Task.CELLS], thresholds, crew, timed)
+        cells, maps = census.cells, census.maps
+        if hold := census.quality.hold:
+            findings = Findings.none(hold.message, artefact_regions(maps))
+        else:
+            with timed("compartments"):
+                network = self.networks[Task.COMPARTMENTS]
+                classes = classify_tissue(slide, census.survey, cells, network, crew)
+                maps = Maps(maps.tissue, maps.artefact, classes)
+            with timed("tls"):
+                network = self.networks[Task.TLS]
+                confidence = predict(cell_planes(cells, maps.tissue), network, crew)
+                cut_offs, lymphocytes = (
+                    network.pack.manifest.thresholds,
+                    Lymphocytes.of(cells, maps),
+                )
+                nodes = find_nodes(confidence, cut_offs)
+                aggregates = find_aggregates(confidence, cut_offs, nodes, lymphocytes, thresholds)
+            with timed("measurements"):
+                findings = measure(cells, maps, aggregates, nodes, clinical, thresholds)
+        return Result(
+            slide=slide.info,
+            clinical=clinical,
+            analysed_at=datetime.now(UTC).replace(microsecond=0),
+            quality=census.quality,
+            models=tuple(network.used for network in self.networks.values()),
+            thresholds=thresholds,
+            timings=timed.seconds,
+            measurements=findings.measurements,
+            tls=findings.tls,
+            regions=findings.regions,
+            cells=cells,
+            maps=maps,
+            overview=slide.for_display(census.survey.rgb),
+        )

@@ -1,0 +1,1 @@
+"""Tertiary lymphoid structures: a network proposes, a contour refines, criteria validate."""

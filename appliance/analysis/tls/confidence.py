@@ -1,0 +1,89 @@
+"""The TLS network's input, drawn from the cells, and the confidence maps that it returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from appliance.analysis.tiling import Crew, pooled
+from appliance.domain.cells import CellKind, Cells
+from appliance.domain.geometry import Box, Mask
+from appliance.domain.maps import MAP_UM, count_map, pixel_index
+from appliance.inference.network import Network
+
+GRID_UM = 16.0
+GRAIN_PX = 32
+"""The TLS network's coarsest stride."""
+TILE_PX = 768
+FEATURES, FEATURE_STRIDE = 32, 4
+AREA_STEP_UM2 = 4.0
+"""Nuclear area is held in bytes, in steps of this size."""
+
+
+class Plane(IntEnum):
+    """The input's channels: a count per kind of cell, their summed area, and quarters of tissue."""
+
+    LYMPHOCYTES = CellKind.LYMPHOCYTE.code
+    EPITHELIAL = CellKind.EPITHELIAL.code
+    OTHER = CellKind.OTHER.code
+    NUCLEAR_AREA = 3
+    TISSUE = 4
+
+
+class Zone(IntEnum):
+    """The output's channels. They overlap: a germinal centre lies in a TLS or in a lymph node."""
+
+    TLS = 0
+    GERMINAL_CENTRE = 1
+    LYMPH_NODE = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Confidence:
+    chances: NDArray[np.uint8]
+    """Height by width by zone, out of 255."""
+    features: NDArray[np.float16]
+    """What the network saw, on a coarser grid: the source of each TLS's embedding."""
+
+
+def cell_planes(cells: Cells, tissue: Mask) -> NDArray[np.uint8]:
+    factor = round(GRID_UM / MAP_UM)
+    shape = pooled(tissue, factor).shape
+    counts = [count_map(shape, cells.xy_um[cells.kind_code == k.code], GRID_UM) for k in CellKind]
+    index = pixel_index(shape, cells.xy_um, GRID_UM)
+    area = np.bincount(index, cells.area_um2 / AREA_STEP_UM2, shape[0] * shape[1]).reshape(shape)
+    quarters = cv2.boxFilter(
+        tissue.view(np.uint8), -1, (factor, factor), anchor=(0, 0), normalize=False
+    )
+    return np.dstack([*counts, area.round().clip(0, 255), quarters[::factor, ::factor]]).astype(
+        np.uint8
+    )
+
+
+def predict(planes: NDArray[np.uint8], network: Network, crew: Crew) -> Confidence:
+    halo, (height, width, _) = network.pack.manifest.input.halo_px, planes.shape
+    bounds = Box(0, 0, width, height).reduced(GRAIN_PX).scaled(GRAIN_PX)
+    padded = np.pad(planes, ((0, bounds.height - height), (0, bounds.width - width), (0, 0)))
+    tiles = [
+        tile for tile in bounds.split(TILE_PX) if padded[tile.slices][..., Plane.LYMPHOCYTES].any()
+    ]
+
+    def run(tile: Box) -> Sequence[NDArray[Any]]:
+        window = tile.grown(halo).clipped(bounds)
+        found = network.run({"planes": padded[window.slices][None]})
+        inner, chances, features = (
+            tile.relative_to(window),
+            found["chances"][0],
+            found["features"][0],
+        )
+        return chances[inner.slices], features[inner.reduced(FEATURE_STRIDE).slices]
+
+    chances = np.zeros((bounds.height, bounds.width, len(Zone)), np.uint8)
+    features = np.zeros((*np.floor_divide(chances.shape[:2], FEATURE_STRIDE), FEATURES), np.float16)
+    for tile, (own, seen) in zip(tiles, crew.map("Finding TLS", run, tiles), strict=True):
+        chances[tile.slices], features[tile.reduced(FEATURE_STRIDE).slices] = own * 255 + 0.5, seen
+    return Confidence(chances[:height, :width], features)

@@ -1,0 +1,142 @@
+"""From confidence maps to lymph nodes, TLS and their germinal centres."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from appliance.analysis.shapes import (
+    closed,
+    filled,
+    footprint,
+    grown,
+    outlines,
+    without_holes,
+    without_specks,
+)
+from appliance.analysis.tls.confidence import FEATURE_STRIDE, GRID_UM, Confidence, Zone
+from appliance.analysis.tls.contour import NEIGHBOURHOOD_SIGMA_UM, refine
+from appliance.domain.cells import CellKind, Cells
+from appliance.domain.geometry import Box, Mask
+from appliance.domain.maps import MAP_UM, Maps, count_map
+from appliance.domain.regions import Aggregate
+from appliance.domain.thresholds import Thresholds
+
+SMALLEST_NODE_UM2 = 1.5e6
+"""Over six times the largest TLS that Barmpoutis (2021) measured."""
+NODE_GAP_UM = 400.0
+"""Sinuses and pigment break a node's map up; parts this close are one node."""
+NODE_FRINGE_UM = 100.0
+"""Follicles sit right under the capsule, where the node's own map fades."""
+
+
+@dataclass(frozen=True, eq=False)
+class Lymphocytes:
+    """Those in usable tissue, counted per map pixel."""
+
+    counts: NDArray[np.uint8]
+    usable: Mask
+
+    @classmethod
+    def of(cls, cells: Cells, maps: Maps) -> "Lymphocytes":
+        xy_um = cells.xy_um[cells.kind_code == CellKind.LYMPHOCYTE.code]
+        return cls(count_map(maps.usable.shape, xy_um) * maps.usable, maps.usable)
+
+    def within(self, aggregate: Aggregate) -> tuple[int, float]:
+        """Their number, and their density per µm² outside the germinal centres."""
+        box, inside = footprint(aggregate.outline_um, self.counts.shape)
+        y, x = (np.mgrid[box.slices] + 0.5) * MAP_UM
+        mantle = inside & self.usable[box.slices]
+        for centre in aggregate.germinal_centres_um:
+            mantle &= ~shapely.contains_xy(centre, x, y)
+        counts, area_um2 = self.counts[box.slices], np.count_nonzero(mantle) * MAP_UM**2
+        return int(counts[inside].sum()), int(counts[mantle].sum()) / max(area_um2, 1)
+
+    def meets_criteria(self, aggregate: Aggregate, thresholds: Thresholds) -> bool:
+        count, per_um2 = self.within(aggregate)
+        return (
+            count >= thresholds.min_tls_lymphocytes
+            and aggregate.outline_um.area >= thresholds.min_tls_um2
+            and per_um2 >= thresholds.min_tls_per_um2
+        )
+
+
+def find_nodes(confidence: Confidence, cut_offs: Mapping[str, float]) -> list[shapely.Polygon]:
+    likely = confidence.chances[..., Zone.LYMPH_NODE] >= 255 * cut_offs["lymph_node"]
+    parts = without_specks(likely, SMALLEST_NODE_UM2 / 10, GRID_UM)
+    if not parts.any():
+        return []
+    nodes = without_specks(closed(parts, NODE_GAP_UM / 2, GRID_UM), SMALLEST_NODE_UM2, GRID_UM)
+    return [_solid(node) for node in outlines(grown(nodes, NODE_FRINGE_UM, GRID_UM), GRID_UM)]
+
+
+def find_aggregates(
+    confidence: Confidence,
+    cut_offs: Mapping[str, float],
+    nodes: Sequence[shapely.Polygon],
+    lymphocytes: Lymphocytes,
+    thresholds: Thresholds,
+) -> list[Aggregate]:
+    """`cut_offs` are the pack's, searched on validation data; `thresholds` hold the criteria."""
+    centres = list(_candidates(confidence, Zone.GERMINAL_CENTRE, cut_offs))
+    near_node = shapely.union_all(nodes)
+    refined = [
+        _refined(candidate, centres, lymphocytes)
+        for candidate in _candidates(confidence, Zone.TLS, cut_offs)
+        if candidate.intersection(near_node).area < 0.2 * candidate.area
+    ]
+    # Two candidates may grow into each other, and are then one TLS.
+    merged = map(_solid, shapely.get_parts(shapely.union_all(refined)))
+    aggregates = [_aggregate(outline, centres, confidence) for outline in merged if outline.area]
+    passed = [each for each in aggregates if lymphocytes.meets_criteria(each, thresholds)]
+    return sorted(passed, key=lambda each: -each.outline_um.area)
+
+
+def _candidates(
+    confidence: Confidence, zone: Zone, cut_offs: Mapping[str, float]
+) -> Iterator[shapely.Polygon]:
+    name = zone.name.lower()
+    likely = confidence.chances[..., zone] >= 255 * cut_offs[name]
+    return map(_solid, outlines(without_specks(likely, cut_offs[f"{name}_um2"], GRID_UM), GRID_UM))
+
+
+def _refined(
+    candidate: shapely.Polygon, centres: Sequence[shapely.Polygon], lymphocytes: Lymphocytes
+) -> shapely.Polygon:
+    """Its germinal centres stay inside it, although they are poor in small lymphocytes."""
+    room = candidate.envelope.buffer(2 * NEIGHBOURHOOD_SIGMA_UM, join_style="mitre")
+    box, _ = footprint(room, lymphocytes.counts.shape)
+    start, kept = (_window(shapes, box) for shapes in ([candidate], _inside(centres, candidate)))
+    inside = refine(start, lymphocytes.counts[box.slices]) | kept
+    parts = outlines(without_holes(inside, 2000), origin=(box.left, box.top))
+    return max(parts, key=lambda part: part.area, default=shapely.Polygon())
+
+
+def _window(shapes: Sequence[shapely.Polygon], box: Box) -> Mask:
+    corner = np.multiply(box[:2], MAP_UM)
+    moved = [shapely.transform(shape, lambda xy: xy - corner) for shape in shapes]
+    return filled(moved, (box.height, box.width))
+
+
+def _inside(centres: Sequence[shapely.Polygon], outline: shapely.Polygon) -> list[shapely.Polygon]:
+    return [centre for centre in centres if centre.intersection(outline).area >= centre.area / 2]
+
+
+def _aggregate(
+    outline: shapely.Polygon, centres: Sequence[shapely.Polygon], confidence: Confidence
+) -> Aggregate:
+    box, inside = footprint(outline, confidence.chances.shape, GRID_UM)
+    chance = confidence.chances[box.slices][..., Zone.TLS][inside].sum() / max(inside.sum(), 1)
+    y, x = np.nonzero(inside)
+    seen = confidence.features[(y + box.top) // FEATURE_STRIDE, (x + box.left) // FEATURE_STRIDE]
+    embedding = seen.sum(axis=0, dtype=float) / max(len(seen), 1)
+    own_centres = tuple(_inside(centres, outline))
+    return Aggregate(
+        outline, own_centres, round(chance / 255, 3), tuple(embedding.round(3).tolist())
+    )
+
+
+def _solid(shape: shapely.Polygon) -> shapely.Polygon:
+    return shapely.Polygon(shape.exterior)

@@ -1,0 +1,94 @@
+"""From the tissue classes to the tumour bed, its compartments and its invasive margin."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from appliance.analysis.shapes import (
+    closed,
+    components,
+    grown,
+    opened,
+    touching,
+    without_holes,
+    without_specks,
+)
+from appliance.analysis.tiling import pooled
+from appliance.domain.geometry import UM2_PER_MM2, Mask
+from appliance.domain.maps import MAP_UM, Compartment, Maps
+from appliance.domain.thresholds import Thresholds
+
+COARSE = 4
+"""The bed and its margin are hundreds of micrometres wide, so a coarser grid draws them."""
+COARSE_UM = COARSE * MAP_UM
+
+SMALLEST_NEST_UM2 = 2000
+RIM_UM = 64.0
+"""The stroma that hugs the outermost nests is tumour stroma too."""
+ENCLOSED_UM2 = 4e6
+"""A scar or a necrotic core up to this size, ringed by tumour, belongs to the bed."""
+SPARSEST_BED = 0.08
+"""The least share of epithelium in a bed. Sparser ones are scattered mistakes, joined up."""
+HOST_UM = 200.0
+"""Non-tumour tissue must be this wide to be host tissue, not a ragged edge or loose stroma."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tumour:
+    """All but `bed` hold usable tissue only, and none of a TLS or a lymph node."""
+
+    bed: Mask
+    epithelium: Mask
+    stroma: Mask
+    necrosis: Mask
+    margin: Mask
+
+
+def derive_tumour(maps: Maps, lymphoid: Mask, thresholds: Thresholds) -> Tumour | None:
+    scored = maps.usable & ~lymphoid
+    epithelium = scored & (maps.compartment == Compartment.EPITHELIUM)
+    section = closed(pooled(maps.tissue, COARSE), HOST_UM / 2, COARSE_UM)
+    coarse_bed = _bed(without_specks(epithelium, SMALLEST_NEST_UM2), section, maps, thresholds)
+    if not coarse_bed.any():
+        return None
+    bed = _fine(coarse_bed, maps)
+    necrosis = bed & scored & (maps.compartment == Compartment.NECROSIS)
+    entrapped = opened(maps.tissue & (maps.compartment == Compartment.NON_TUMOUR), HOST_UM / 4)
+    stroma = bed & scored & ~epithelium & ~necrosis & ~entrapped
+    dead = maps.compartment == Compartment.NECROSIS
+    margin = _margin(coarse_bed, section & (_share(dead) < 0.5), thresholds.margin_um)
+    return Tumour(bed, epithelium & bed, stroma, necrosis, _fine(margin, maps) & scored & ~dead)
+
+
+def _bed(nests: Mask, section: Mask, maps: Maps, thresholds: Thresholds) -> Mask:
+    share = _share(nests)
+    joined = closed(share > 0.25, thresholds.tumour_gap_um / 2, COARSE_UM)
+    bed = without_holes(grown(joined, RIM_UM, COARSE_UM) & section, ENCLOSED_UM2, COARSE_UM)
+    labels, sizes = components(bed)
+    epithelium, tissue = (
+        np.bincount(labels[bed], plane[bed], len(sizes)) for plane in (share, _share(maps.tissue))
+    )
+    real = epithelium * COARSE_UM**2 >= thresholds.min_tumour_mm2 * UM2_PER_MM2
+    kept: Mask = bed & (real & (epithelium >= SPARSEST_BED * tissue))[labels]
+    return kept
+
+
+def _margin(bed: Mask, living: Mask, reach_um: float) -> Mask:
+    """Only a border with host tissue is invasive; where the tumour meets glass, it was cut."""
+    host = opened(living & ~bed, HOST_UM / 2, COARSE_UM)
+    border = bed & grown(host, COARSE_UM, COARSE_UM)
+    return touching(grown(border, reach_um, COARSE_UM) & (living | bed), border)
+
+
+def _share(mask: Mask) -> NDArray[np.float32]:
+    padded = np.pad(mask, [(0, -length % COARSE) for length in mask.shape]).view(np.uint8) * 255
+    mean = cv2.resize(padded, None, fx=1 / COARSE, fy=1 / COARSE, interpolation=cv2.INTER_AREA)
+    return np.asarray(mean, np.float32) / np.float32(255)
+
+
+def _fine(mask: Mask, maps: Maps) -> Mask:
+    height, width = maps.tissue.shape
+    soft = cv2.GaussianBlur(mask.view(np.uint8) * 255, (3, 3), 0.7)
+    return cv2.resize(soft, None, fx=COARSE, fy=COARSE)[:height, :width] > 110

@@ -1,0 +1,130 @@
+"""Measurements on maps whose answers can be worked out on paper. One map pixel is 8 µm."""
+
+import numpy as np
+import pytest
+import shapely
+
+from appliance.analysis.measuring import measure
+from appliance.domain.cells import RAYS, Cells
+from appliance.domain.geometry import Spacing
+from appliance.domain.maps import Artefact, Compartment, Maps
+from appliance.domain.regions import Aggregate, Location
+from appliance.domain.slide import Clinical
+from appliance.domain.thresholds import Thresholds
+
+SHAPE = (250, 500)
+"""2 by 4 mm, with tumour in the left half and host tissue in the right."""
+
+
+def section():
+    """Upright bands of epithelium and of stroma, each 200 µm wide, ending on epithelium."""
+    compartment = np.zeros(SHAPE, np.uint8)
+    columns = np.arange(225)
+    compartment[:, columns] = np.where(
+        columns // 25 % 2, Compartment.STROMA, Compartment.EPITHELIUM
+    )
+    return Maps(np.ones(SHAPE, bool), np.zeros(SHAPE, np.uint8), compartment)
+
+
+def lymphocytes(*layers):
+    """For each mask and pitch, one on every so-many-th map pixel along both axes."""
+    grids = [np.argwhere(mask[::pitch, ::pitch])[:, ::-1] * pitch for mask, pitch in layers]
+    xy = np.float32((np.concatenate(grids) + 0.5) * 8)
+    count = len(xy)
+    radii = np.full((count, RAYS), 2.5, np.float32)
+    return Cells(xy, np.zeros(count, np.uint8), np.ones(count, np.float32), radii, Spacing(1, 1))
+
+
+def measured(cells, maps, aggregates=(), nodes=(), clinical=None):
+    findings = measure(cells, maps, aggregates, nodes, clinical or Clinical(), Thresholds())
+    return findings, {name: each.value for name, each in findings.measurements.items()}
+
+
+def test_densities_by_compartment():
+    maps = section()
+    epithelium = maps.compartment == Compartment.EPITHELIUM
+    _, values = measured(lymphocytes((epithelium, 5), (~epithelium, 2)), maps)
+    assert values["tissue_area"] == 8
+    assert values["epithelium_area"] == pytest.approx(2, rel=0.01)
+    assert values["intraepithelial_til_density"] == pytest.approx(1e6 / 40**2, rel=0.01)
+    assert values["stromal_til_density"] == pytest.approx(1e6 / 16**2, rel=0.05)
+    assert values["stromal_til_percentage"] == pytest.approx(100 * 78.5 / 16**2, rel=0.05)
+    assert 1e6 / 40**2 < values["til_density"] < values["margin_til_density"] < 1e6 / 16**2
+
+
+def test_packed_stroma_is_full_and_no_more():
+    maps = section()
+    cells = lymphocytes((maps.tissue, 1), (maps.tissue, 1))
+    assert measured(cells, maps)[1]["stromal_til_percentage"] == 100
+
+
+@pytest.mark.parametrize(
+    ("inside", "outside", "phenotype"),
+    [(5, 25, "inflamed"), (25, 2, "excluded"), (25, 25, "desert")],
+)
+def test_phenotypes(inside, outside, phenotype):
+    maps = section()
+    epithelium = maps.compartment == Compartment.EPITHELIUM
+    cells = lymphocytes((epithelium, inside), (~epithelium, outside))
+    assert measured(cells, maps)[1]["immune_phenotype"] == phenotype
+
+
+@pytest.mark.parametrize("left_out", ["tls", "artefact", "necrosis"])
+def test_what_is_left_out_leaves_numerator_and_denominator(left_out):
+    maps, hot = section(), np.zeros(SHAPE, bool)
+    hot[100:150, 25:50] = True
+    aggregates = [Aggregate(shapely.box(200, 800, 400, 1200), (), 1.0)] * (left_out == "tls")
+    maps.artefact[hot] = Artefact.FOLD * (left_out == "artefact")
+    maps.compartment[hot] = Compartment.NECROSIS if left_out == "necrosis" else Compartment.STROMA
+    _, values = measured(lymphocytes((maps.tissue, 5), (hot, 1)), maps, aggregates)
+    assert values["stromal_til_density"] == pytest.approx(1e6 / 40**2, rel=0.04)
+
+
+def test_without_tumour_til_scores_are_absent_not_zero():
+    maps = section()
+    maps.compartment[:] = Compartment.STROMA
+    maps.compartment[:10, :10] = Compartment.EPITHELIUM
+    findings, values = measured(lymphocytes((maps.tissue, 5)), maps)
+    assert values["lymphocyte_density"] == 625
+    assert findings.measurements["til_density"].absent_reason == "No tumour was found."
+
+
+def test_tumour_that_meets_only_glass_has_no_margin():
+    maps = section()
+    maps.tissue[:, 225:] = False
+    _, values = measured(lymphocytes((maps.tissue, 5)), maps)
+    assert values["til_density"]
+    assert values["margin_til_density"] is None
+
+
+def test_within_a_lymph_node_nothing_is_a_til():
+    maps = section()
+    findings, values = measured(
+        lymphocytes((maps.tissue, 1)), maps, nodes=[shapely.box(0, 0, 3000, 2000)]
+    )
+    assert (values["lymph_node_area"], values["tls_density"]) == (6, None)
+    assert "lymph node" in findings.measurements["til_density"].absent_reason
+
+
+def test_each_tls_is_placed_relative_to_the_tumour():
+    maps = section()
+    aggregates = [Aggregate(shapely.Point(x, 1000).buffer(80), (), 1.0) for x in (700, 2200, 3500)]
+    findings, values = measured(lymphocytes((maps.tissue, 1)), maps, aggregates)
+    assert [tls.location for tls in findings.tls] == list(Location)
+    assert findings.tls[2].distance_to_tumour_um == pytest.approx(3420 - 1800 - 64, abs=32)
+    assert values["tls_density"] == 3 / 0.08
+
+
+@pytest.mark.parametrize(
+    ("clinical", "level"),
+    [
+        (Clinical("lusc", "resection"), "tls-low"),
+        (Clinical("lusc", "resection", pretreated=True), None),
+        (Clinical("lusc", "biopsy"), None),
+        (Clinical("luad", "resection"), None),
+        (Clinical(), None),
+    ],
+)
+def test_the_published_median_applies_only_in_its_own_domain(clinical, level):
+    maps = section()
+    assert measured(lymphocytes((maps.tissue, 5)), maps, clinical=clinical)[1]["tls_level"] == level
