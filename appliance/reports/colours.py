@@ -1,0 +1,28 @@
+"""One colour per kind of region, mostly from Okabe and Ito's set for colour-blind readers."""
+
+from collections.abc import Mapping
+
+from appliance.domain.regions import RegionKind
+
+ARTEFACTS = (
+    RegionKind.BLUR,
+    RegionKind.INK,
+    RegionKind.FOLD,
+    RegionKind.BUBBLE,
+    RegionKind.PIGMENT,
+)
+
+COLOURS: Mapping[RegionKind, tuple[int, int, int]] = {
+    RegionKind.TLS: (0, 158, 115),
+    RegionKind.GERMINAL_CENTRE: (240, 228, 66),
+    RegionKind.LYMPH_NODE: (0, 114, 178),
+    RegionKind.TUMOUR: (213, 94, 0),
+    RegionKind.EPITHELIUM: (230, 159, 0),
+    RegionKind.STROMA: (86, 180, 233),
+    RegionKind.NECROSIS: (60, 60, 60),
+    RegionKind.MARGIN: (0, 60, 110),
+    RegionKind.INFLAMED: (213, 94, 0),
+    RegionKind.EXCLUDED: (240, 228, 66),
+    RegionKind.DESERT: (86, 180, 233),
+    **dict.fromkeys(ARTEFACTS, (130, 130, 130)),
+}

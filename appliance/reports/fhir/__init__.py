@@ -1,0 +1,1 @@
+"""A result as a FHIR R4 transaction."""

@@ -1,0 +1,56 @@
+"""What is particular to each Observation: its code and its value."""
+
+from collections.abc import Sequence
+
+from appliance.domain.measurements import Measurement, Unit
+from appliance.domain.regions import Tls
+from appliance.reports.fhir.codes import HL7, UCUM, Json, concept, own_concept
+
+
+def of_measurement(measurement: Measurement) -> Json:
+    code, value = {"code": own_concept(measurement.definition.code)}, measurement.value
+    if value is None:
+        reason = concept(f"{HL7}data-absent-reason", "not-performed", "Not Performed")
+        return code | {"dataAbsentReason": reason | {"text": measurement.absent_reason}}
+    if isinstance(value, str):
+        return code | {"valueCodeableConcept": own_concept(value)}
+    return code | _quantity(value, measurement.unit)
+
+
+def members(all_tls: Sequence[Tls]) -> Json:
+    """Each TLS is contained in their count, so that none outlives an amendment that drops it."""
+    contained = [
+        {"resourceType": "Observation", "id": f"tls-{number}", "status": "preliminary"}
+        | _of_tls(tls)
+        for number, tls in enumerate(all_tls, start=1)
+    ]
+    references = [{"reference": f"#{each['id']}"} for each in contained]
+    return {"contained": contained, "hasMember": references} if contained else {}
+
+
+def _of_tls(tls: Tls) -> Json:
+    parts = {
+        "tls-area": _quantity(round(tls.area_um2 / 1e6, 5), Unit.MM2),
+        "tls-lymphocyte-count": _quantity(tls.lymphocyte_count, Unit.COUNT),
+        "tls-lymphocyte-density": _quantity(tls.lymphocytes_per_mm2, Unit.PER_MM2),
+        "tls-confidence": _quantity(tls.aggregate.confidence, Unit.COUNT),
+    }
+    if tls.location and tls.distance_to_tumour_um is not None:
+        parts["tls-distance"] = _quantity(tls.distance_to_tumour_um, Unit.UM)
+        parts["tls-location"] = {"valueCodeableConcept": own_concept(tls.location)}
+    return {
+        "code": own_concept("tls"),
+        "valueCodeableConcept": own_concept(tls.maturity),
+        "component": [{"code": own_concept(code), **value} for code, value in parts.items()],
+    }
+
+
+def _quantity(value: float, unit: Unit) -> Json:
+    return {
+        "valueQuantity": {
+            "value": value,
+            "unit": unit.symbol or None,
+            "system": UCUM,
+            "code": unit.value,
+        }
+    }

@@ -1,0 +1,110 @@
+"""The files of one analysis, from which the whole result can be read back."""
+
+import os
+import shutil
+import tempfile
+import zipfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from pydantic import ValidationError
+
+from appliance.domain.errors import InputError
+from appliance.domain.maps import Maps
+from appliance.domain.measurements import Measurement
+from appliance.domain.regions import Aggregate, Region, RegionKind, Tls
+from appliance.domain.result import Result, Status
+from appliance.domain.settings import Settings
+from appliance.reports.fhir.bundle import transaction
+from appliance.reports.geojson import read_regions, write_regions
+from appliance.reports.parquet import read_cells, write_cells
+from appliance.reports.summary import Summary, TlsRow
+
+SUMMARY, FHIR, CELLS, REGIONS = "result.json", "fhir.json", "cells.parquet", "regions.geojson"
+MAPS, OVERVIEW = "maps.npz", "overview.jpg"
+
+
+def write_result(result: Result, folder: Path, settings: Settings | None = None) -> None:
+    """`result.json` goes first and comes last, so a folder that has one holds one whole result."""
+    folder.mkdir(parents=True, exist_ok=True)
+    staging = Path(tempfile.mkdtemp(prefix=".partial-", dir=folder))
+    try:
+        _write_files(result, staging, settings or Settings())
+        for name in (SUMMARY, FHIR):
+            (folder / name).unlink(missing_ok=True)
+        for file in sorted(staging.iterdir(), key=lambda file: file.name == SUMMARY):
+            _sync(file)
+            file.replace(folder / file.name)
+        _sync(folder)
+    finally:
+        shutil.rmtree(staging)
+
+
+def read_summary(folder: Path) -> Summary:
+    try:
+        return Summary.model_validate_json((folder / SUMMARY).read_bytes())
+    except (OSError, ValidationError) as error:
+        raise InputError(f"{folder} holds no result that this version can read.") from error
+
+
+def read_result(folder: Path) -> Result:
+    summary = read_summary(folder)
+    regions = read_regions(folder / REGIONS, summary.slide.spacing)
+    with np.load(folder / MAPS) as planes, Image.open(folder / OVERVIEW) as overview:
+        return Result(
+            slide=summary.slide,
+            clinical=summary.clinical,
+            analysed_at=summary.analysed_at,
+            quality=summary.quality,
+            models=summary.models,
+            thresholds=summary.thresholds,
+            timings=summary.timings,
+            measurements={
+                name: Measurement(name, each.value, each.absent_reason)
+                for name, each in summary.measurements.items()
+            },
+            tls=tuple(_tls(row, [r for r, n in regions if n == row.number]) for row in summary.tls),
+            regions=tuple(region for region, number in regions if number is None),
+            cells=read_cells(folder / CELLS, summary.slide.spacing),
+            maps=Maps(planes["tissue"], planes["artefact"], planes["compartment"]),
+            overview=np.asarray(overview),
+        )
+
+
+def _write_files(result: Result, folder: Path, settings: Settings) -> None:
+    write_cells(result.cells, folder / CELLS)
+    write_regions(result, folder / REGIONS)
+    _write_maps(result.maps, folder / MAPS)
+    Image.fromarray(result.overview).save(folder / OVERVIEW, quality=90)
+    if result.status == Status.ANALYSED:
+        (folder / FHIR).write_text(transaction(result, settings), "utf-8")
+    (folder / SUMMARY).write_text(Summary.of(result).model_dump_json(indent=2) + "\n", "utf-8")
+
+
+def _write_maps(maps: Maps, path: Path) -> None:
+    """As `numpy.savez_compressed` would, at a level that is five times as quick."""
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name in ("tissue", "artefact", "compartment"):
+            with archive.open(f"{name}.npy", "w") as member:
+                np.save(member, getattr(maps, name))
+
+
+def _tls(row: TlsRow, regions: list[Region]) -> Tls:
+    (outline,) = (region.outline_um for region in regions if region.kind == RegionKind.TLS)
+    centres = tuple(region.outline_um for region in regions if region.kind != RegionKind.TLS)
+    return Tls(
+        Aggregate(outline, centres, row.confidence, row.embedding),
+        row.lymphocyte_count,
+        row.lymphocytes_per_mm2,
+        row.distance_to_tumour_um,
+        row.location,
+    )
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,99 @@
+"""`result.json`: everything but the cells, the maps and the outlines."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel
+
+import appliance
+from appliance.domain.measurements import Measurement
+from appliance.domain.regions import Location, Tls
+from appliance.domain.result import DISCLAIMER, ModelUsed, Quality, Result, Status
+from appliance.domain.slide import Clinical, SlideInfo
+from appliance.domain.thresholds import Thresholds
+
+
+@dataclass(frozen=True)
+class Value:
+    value: int | float | str | None
+    unit: str
+    code: str
+    label: str
+    definition: str
+    absent_reason: str | None
+
+    @classmethod
+    def of(cls, measurement: Measurement) -> "Value":
+        entry, reason = measurement.definition, measurement.absent_reason
+        return cls(measurement.value, entry.unit, entry.code, entry.label, entry.meaning, reason)
+
+
+@dataclass(frozen=True)
+class TlsRow:
+    """Its outline is the feature of the same number in `regions.geojson`."""
+
+    number: int
+    x_px: int
+    y_px: int
+    area_um2: int
+    lymphocyte_count: int
+    lymphocytes_per_mm2: float
+    maturity: str
+    germinal_centre_count: int
+    confidence: float
+    distance_to_tumour_um: float | None
+    location: Location | None
+    embedding: tuple[float, ...]
+
+    @classmethod
+    def of(cls, number: int, tls: Tls, slide: SlideInfo) -> "TlsRow":
+        aggregate = tls.aggregate
+        x, y = slide.spacing.to_pixels(aggregate.outline_um.centroid.coords[0])
+        return cls(
+            number=number,
+            x_px=round(x),
+            y_px=round(y),
+            area_um2=round(tls.area_um2),
+            lymphocyte_count=tls.lymphocyte_count,
+            lymphocytes_per_mm2=tls.lymphocytes_per_mm2,
+            maturity=tls.maturity,
+            germinal_centre_count=len(aggregate.germinal_centres_um),
+            confidence=aggregate.confidence,
+            distance_to_tumour_um=tls.distance_to_tumour_um,
+            location=tls.location,
+            embedding=aggregate.embedding,
+        )
+
+
+class Summary(BaseModel, frozen=True):
+    schema_version: Literal[1] = 1
+    software: str = f"LymphLens {appliance.__version__}"
+    notice: str = DISCLAIMER
+    status: Status
+    analysed_at: datetime
+    slide: SlideInfo
+    clinical: Clinical
+    quality: Quality
+    models: tuple[ModelUsed, ...]
+    thresholds: Thresholds
+    timings: Mapping[str, float]
+    measurements: Mapping[str, Value]
+    predictions: Mapping[str, Value] = {}
+    tls: tuple[TlsRow, ...]
+
+    @classmethod
+    def of(cls, result: Result) -> "Summary":
+        return cls(
+            status=result.status,
+            analysed_at=result.analysed_at,
+            slide=result.slide,
+            clinical=result.clinical,
+            quality=result.quality,
+            models=result.models,
+            thresholds=result.thresholds,
+            timings=result.timings,
+            measurements={name: Value.of(each) for name, each in result.measurements.items()},
+            tls=tuple(TlsRow.of(n, tls, result.slide) for n, tls in enumerate(result.tls, start=1)),
+        )
