@@ -1,0 +1,1 @@
+"""Train and freeze the image networks. The running appliance never imports this."""

@@ -1,0 +1,91 @@
+"""Slides with outlines drawn in QuPath, listed in a table."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import shapely
+from pydantic import BaseModel
+
+from appliance.domain.errors import InputError
+from appliance.domain.geometry import Spacing
+from appliance.domain.regions import Region, RegionKind
+from appliance.slides.opening import open_slide
+from appliance.slides.slide import Slide
+from appliance.training.tables import Number, read_table
+
+_KINDS = {kind.lower(): kind for kind in RegionKind} | {
+    "germinal center": RegionKind.GERMINAL_CENTRE,
+    "gc": RegionKind.GERMINAL_CENTRE,
+    "tumor": RegionKind.TUMOUR,
+    "tumor epithelium": RegionKind.EPITHELIUM,
+    "ignore": RegionKind.IGNORE,
+    "rest": RegionKind.NON_TUMOUR,
+}
+
+
+class _Row(BaseModel):
+    slide: str
+    annotations: str
+    group: str = ""
+    mpp: Number | None = None
+
+
+@dataclass(frozen=True)
+class AnnotatedSlide:
+    path: Path
+    annotations: Path
+    group: str
+    """Slides of one group are never split between training and validation."""
+    mpp: float | None
+
+    def open(self) -> Slide:
+        try:
+            return open_slide(self.path, self.mpp)
+        except InputError as error:
+            raise InputError(f"{self.path.name}: {error}") from error
+
+    def regions(self, spacing: Spacing) -> list[Region]:
+        try:
+            document = json.loads(self.annotations.read_bytes())
+            features = (
+                document if isinstance(document, list) else document.get("features", [document])
+            )
+            drawn = [
+                (
+                    (feature["properties"].get("classification") or {}).get("name", ""),
+                    shapely.geometry.shape(feature["geometry"]),
+                )
+                for feature in features
+            ]
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"{self.annotations.name} is not GeoJSON from QuPath: {error}."
+            ) from error
+        return [
+            Region(self._kind(name), shapely.make_valid(shapely.transform(outline, spacing.to_um)))
+            for name, outline in drawn
+            if outline.area
+        ]
+
+    def _kind(self, name: str) -> RegionKind:
+        """A misspelt class would silently teach the network that a TLS is not one."""
+        if (kind := _KINDS.get(name.strip().lower().replace("_", " "))) is None:
+            raise InputError(
+                f"{self.annotations.name} has an outline of class {name!r}; use one of"
+                f" {', '.join(RegionKind)}."
+            )
+        return kind
+
+
+def read_annotated(table: Path, slides: Path | None = None) -> list[AnnotatedSlide]:
+    """Paths are relative to the table, or for slides to `slides` where that is given."""
+    return [
+        AnnotatedSlide(
+            (slides or table.parent) / row.slide,
+            table.parent / row.annotations,
+            row.group or row.slide,
+            row.mpp,
+        )
+        for row in read_table(table, _Row)
+    ]

@@ -1,0 +1,1 @@
+"""The cell network: labels, batches, loss, scoring and freezing."""

@@ -1,0 +1,111 @@
+"""Training batches: random crops, each seen through two different stains and scanners."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from numpy.random import Generator
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+from torch import Tensor
+
+from appliance.domain.geometry import Mask, Rgb
+from appliance.training.augment import random_view, rescan, restain, smooth_noise
+from appliance.training.cells.labels import LabelledImage
+from appliance.training.cells.network import CENTRE_STRIDE
+
+CROP_PX = 160
+CROPS = 10
+CENTRE_SIGMA_PX = 2.8
+"""Wide enough to forgive where a person clicked, narrow enough to part touching lymphocytes."""
+
+_MAP_PX = CROP_PX // CENTRE_STRIDE
+_MAP_CENTRES = (np.arange(_MAP_PX) + 0.5) * CENTRE_STRIDE
+_MAP_POINTS = np.stack(np.meshgrid(_MAP_CENTRES, _MAP_CENTRES), axis=2)
+NO_KIND = -1
+
+
+class Batch(NamedTuple):
+    """`rgb` holds the first view of every crop and then the second; the labels serve both."""
+
+    rgb: Tensor
+    centres: Tensor
+    centres_known: Tensor
+    mostly: Tensor
+    any_inflammatory: Tensor
+    image: Tensor
+    xy: Tensor
+    kind_code: Tensor
+    radii: Tensor
+
+
+class Batches:
+    def __init__(self, images: Sequence[LabelledImage]) -> None:
+        self._images = images
+        areas = np.array([image.rgb.size for image in images])
+        totals: Counter[str] = Counter()
+        for image in images:
+            totals[image.source_name] += image.rgb.size
+        chances = areas * [image.source.share / totals[image.source_name] for image in images]
+        self._chances = chances / chances.sum()
+
+    def draw(self, random: Generator) -> Batch:
+        chosen = random.choice(len(self._images), CROPS, p=self._chances)
+        crops = [_crop(self._images[index], place, random) for place, index in enumerate(chosen)]
+        rgb, *labels = (np.concatenate(column) for column in zip(*crops, strict=True))
+        views = [
+            rescan(restain(crop, random, strength), random)
+            for strength in (0.5, 1.0)
+            for crop in rgb
+        ]
+        arrays = (np.stack(views), *labels)
+        return Batch(*(torch.from_numpy(_single(array)) for array in arrays))
+
+
+def _single(array: NDArray[np.generic]) -> NDArray[np.generic]:
+    return array.astype(np.float32) if array.dtype == np.float64 else array
+
+
+def _crop(image: LabelledImage, place: int, random: Generator) -> tuple[NDArray[np.generic], ...]:
+    """One crop's share of each field of `Batch`."""
+    size = np.array(image.rgb.shape[1::-1])
+    margin = np.minimum(CROP_PX / 3, size / 2)
+    view = random_view(random, random.uniform(margin, size - margin), CROP_PX, scale_spread=0.13)
+    rgb = np.asarray(
+        cv2.warpAffine(image.rgb, view, (CROP_PX, CROP_PX), borderMode=cv2.BORDER_REFLECT), np.uint8
+    )
+    xy = image.xy @ view[:, :2].T + view[:, 2] + 0.5
+    rows = np.flatnonzero(((xy > -8) & (xy < CROP_PX + 8)).all(axis=1))
+    if random.random() < 0.08:
+        rgb, covered = _soot(rgb, random)
+        x, y = xy[rows].astype(np.intp).clip(0, CROP_PX - 1).T
+        rows = rows[~covered[y, x]]
+    distance = KDTree(xy[rows]).query(_MAP_POINTS, distance_upper_bound=12)[0]
+    original = (_MAP_POINTS - 0.5 - view[:, 2]) @ np.linalg.inv(view[:, :2]).T
+    known = ((original > 1) & (original < size - 2)).all(axis=2) & (image.mostly is None)
+    if image.source.labelled_within_px:
+        known &= distance < image.source.labelled_within_px
+    rows = rows[((xy[rows] > 4) & (xy[rows] < CROP_PX - 4)).all(axis=1)]
+    return (
+        rgb[None],
+        np.exp(-0.5 * (distance / CENTRE_SIGMA_PX) ** 2)[None, None],
+        known[None, None],
+        np.array([image.mostly.code if image.mostly else NO_KIND]),
+        np.array([image.source.any_inflammatory]),
+        np.full(len(rows), place),
+        xy[rows] + random.normal(0, 0.8, (len(rows), 2)),
+        image.kind_code[rows],
+        image.radii(rows, view[:, :2]),
+    )
+
+
+def _soot(rgb: Rgb, random: Generator) -> tuple[Rgb, Mask]:
+    """Sprinkle carbon, which every smoker's lung holds and no source shows."""
+    clumps = smooth_noise(random, CROP_PX, int(random.integers(8, 24))) - random.uniform(0.9, 1.6)
+    opacity = np.clip(2.5 * (clumps + 0.45 * smooth_noise(random, CROP_PX, 2)), 0, 1)
+    colour = random.uniform(8, 35) * np.array([1.15, 1.0, 0.85])
+    sooty = rgb + opacity[..., None] * (colour - rgb)
+    return sooty.astype(np.uint8), cv2.blur(opacity, (7, 7)) > 0.5

@@ -1,0 +1,1 @@
+"""The compartment network: labels, batches, scoring and freezing."""

@@ -1,0 +1,42 @@
+"""Score any image pack against labels. This needs no PyTorch."""
+
+from pathlib import Path
+
+from appliance.domain.errors import InputError
+from appliance.domain.progress import Progress, no_progress
+from appliance.domain.settings import Settings
+from appliance.inference.network import Network
+from appliance.inference.packs import Pack, Task
+from appliance.training.annotations import read_annotated
+from appliance.training.cells.labels import load_images
+from appliance.training.cells.scoring import Detections, score_cells
+from appliance.training.compartments.labels import load_folder
+from appliance.training.compartments.scoring import score_compartments
+from appliance.training.tls.examples import load_examples
+from appliance.training.tls.scoring import Scored, score_tls
+
+
+def evaluate_pack(
+    pack: Pack,
+    labels: Path,
+    slides: Path | None,
+    settings: Settings,
+    progress: Progress = no_progress,
+) -> dict[str, float]:
+    network, cut_offs = Network.load(pack, settings.device), pack.manifest.thresholds
+    match pack.manifest.task:
+        case Task.CELLS:
+            images = load_images([labels], ["test"])
+            figures = score_cells([Detections.of(image, network) for image in images], cut_offs)
+        case Task.COMPARTMENTS:
+            figures = score_compartments(list(load_folder(labels, ["test"])), network)
+        case Task.TLS:
+            examples = load_examples(read_annotated(labels, slides), settings, progress)
+            figures = score_tls(
+                [Scored.of(each, network) for each in examples], cut_offs, settings.thresholds
+            )
+    if not figures:
+        raise InputError(
+            "There is nothing to score: no slide is listed, or no image has the split `test`."
+        )
+    return figures

@@ -1,0 +1,108 @@
+"""From a fitted network to a model pack."""
+
+import hashlib
+import logging
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import onnx
+import torch
+from numpy.typing import NDArray
+from onnxruntime import quantization
+from torch import Tensor, nn
+
+from appliance.inference.packs import MANIFEST, Graph, Manifest, Pack
+
+OPSET = 18
+
+
+def export(
+    network: nn.Module,
+    example: Mapping[str, Tensor],
+    outputs: Sequence[str],
+    path: Path,
+    free_axes: Sequence[int] = (0, 1, 2),
+) -> Graph:
+    """The first input may vary along `free_axes`."""
+    shapes = [dict.fromkeys(free_axes, torch.export.Dim.DYNAMIC), *[None] * (len(example) - 1)]
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            network.eval(),
+            tuple(example.values()),
+            input_names=list(example),
+            output_names=list(outputs),
+            dynamic_shapes=tuple(shapes),
+            opset_version=OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    # The exporter notes each operator's stack trace, which holds this machine's paths.
+    graph = model.graph
+    for part in (
+        graph,
+        *graph.node,
+        *graph.input,
+        *graph.output,
+        *graph.value_info,
+        *graph.initializer,
+    ):
+        part.ClearField("metadata_props")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    onnx.save(model, path)
+    return _graph(path)
+
+
+def quantise(path: Path, examples: Iterable[Mapping[str, NDArray[Any]]]) -> Graph:
+    """With 8-bit convolutions, but for the last, whose steps would tie neighbouring peaks."""
+    model = onnx.load(path)
+    nodes = list(model.graph.node)
+    convolutions = [index for index, node in enumerate(nodes) if node.op_type == "Conv"]
+    target = path.with_suffix(".int8.onnx")
+    logging.disable(logging.WARNING)  # It advises a preparation that the exporter has done.
+    try:
+        quantization.quantize_static(
+            model,
+            target,
+            _Examples(examples),
+            nodes_to_quantize=[node.name for node in nodes[convolutions[0] : convolutions[-1]]],
+            activation_type=quantization.QuantType.QUInt8,
+            per_channel=True,
+            # Seven-bit weights cannot overflow on CPUs without VNNI, so all CPUs count alike.
+            reduce_range=True,
+            extra_options={"CalibMovingAverage": True},
+        )
+    finally:
+        logging.disable(logging.NOTSET)
+    return _graph(target)
+
+
+def write_pack(folder: Path, manifest: Manifest, description: str) -> Pack:
+    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    card = [
+        f"# Model card: {manifest.task} {manifest.version}\n",
+        description,
+        "## Training data\n",
+        "The weights inherit the strictest of these terms.\n",
+        "| source | terms |\n| --- | --- |",
+        *(f"| {data.credit} | {data.terms} |" for data in manifest.training_data),
+        f"\n`{MANIFEST}` holds the hashes, the input contract, the thresholds, the seed and the"
+        " figures on the validation data that chose the thresholds.\n",
+    ]
+    (folder / "README.md").write_text("\n".join(card), encoding="utf-8")
+    return Pack.open(folder)
+
+
+class _Examples(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, examples: Iterable[Mapping[str, NDArray[Any]]]) -> None:
+        self._examples = iter(examples)
+
+    def get_next(self) -> Mapping[str, NDArray[Any]] | None:
+        return next(self._examples, None)
+
+
+def _graph(path: Path) -> Graph:
+    return Graph(file=path.name, sha256=hashlib.sha256(path.read_bytes()).hexdigest())

@@ -1,0 +1,43 @@
+"""Building blocks that the image networks share."""
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    """Convolution, batch norm and ReLU, which freeze into one fused operator."""
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(inplace=True),
+    )
+
+
+class Residual(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.change = convolution(channels, channels)[:2]
+
+    def forward(self, features: Tensor) -> Tensor:
+        return functional.relu(features + self.change(features), inplace=True)
+
+
+def stage(inputs: int, outputs: int, depth: int = 1) -> nn.Sequential:
+    """Halve the resolution, then refine."""
+    refinements = (Residual(outputs) for _ in range(depth))
+    return nn.Sequential(convolution(inputs, outputs, stride=2), *refinements)
+
+
+class Merge(nn.Module):
+    """Bring coarse features up to the next finer level and blend them in."""
+
+    def __init__(self, coarse: int, fine: int) -> None:
+        super().__init__()
+        self.project = nn.Conv2d(coarse, fine, 1)
+        self.blend = Residual(fine)
+
+    def forward(self, coarse: Tensor, fine: Tensor) -> Tensor:
+        merged: Tensor = self.blend(
+            fine + functional.interpolate(self.project(coarse), scale_factor=2.0)
+        )
+        return merged

@@ -1,0 +1,1 @@
+"""The TLS network: examples, simulated scenes, scoring and freezing."""

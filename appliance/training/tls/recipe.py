@@ -1,0 +1,147 @@
+"""From annotated slides to a TLS pack, with a second round on the first round's mistakes."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from torch import Tensor
+from torch.nn import functional
+
+from appliance.analysis.shapes import outlines, without_specks
+from appliance.analysis.tls.confidence import GRAIN_PX, GRID_UM, Plane, Zone
+from appliance.domain.choices import Device
+from appliance.domain.errors import InputError
+from appliance.domain.geometry import Mask
+from appliance.domain.progress import Progress, no_progress
+from appliance.domain.regions import RegionKind
+from appliance.domain.thresholds import Thresholds
+from appliance.inference.network import Network
+from appliance.inference.packs import InputContract, Manifest, Pack, Task, TrainingData
+from appliance.training.freeze import export, write_pack
+from appliance.training.loop import Schedule, optimise, training_device
+from appliance.training.tally import Tally
+from appliance.training.tls.examples import Example
+from appliance.training.tls.network import FrozenTlsNetwork, TlsNetwork
+from appliance.training.tls.scenes import IGNORED, Material, Scenes
+from appliance.training.tls.scoring import Scored, match, score_tls
+
+LEARNING_RATE = 4e-3
+SCENES_PER_STEP = 8
+CONTRACT = InputContract(um_per_px=GRID_UM, halo_px=96)
+ZONE_WEIGHTS = (2.0, 4.0, 0.5)
+VALIDATION_SCENES = 300
+GROUPS_FOR_VALIDATION = 10
+"""With fewer groups that show a TLS, none can be spared, and thresholds are searched on scenes."""
+CHANCES = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+SIZES_UM2 = (2000.0, 4000.0, 6000.0, 9000.0, 13000.0, 18000.0)
+
+
+def train_tls(
+    examples: Sequence[Example],
+    out: Path,
+    schedule: Schedule,
+    version: str,
+    data: TrainingData,
+    thresholds: Thresholds,
+    progress: Progress = no_progress,
+) -> Pack:
+    training, validation = _split(examples)
+    torch.manual_seed(schedule.seed)
+    network = TlsNetwork()
+    first = replace(schedule, steps=max(schedule.steps // 2, 1))
+    _fit(network, Scenes([Material.of(each) for each in training]), first, progress)
+    scenes = Scenes([Material.of(each, _mistakes(network, each)) for each in training])
+    checkpoint = schedule.checkpoint and schedule.checkpoint.with_suffix(".mined.pt")
+    _fit(network, scenes, replace(first, seed=schedule.seed + 1, checkpoint=checkpoint), progress)
+
+    example = {"planes": torch.zeros((2, 128, 160, len(Plane)), dtype=torch.uint8)}
+    manifest = Manifest(
+        task=Task.TLS,
+        version=version,
+        graph=export(FrozenTlsNetwork(network), example, ["chances", "features"], out / "tls.onnx"),
+        input=CONTRACT,
+        thresholds={},
+        training_data=[data],
+        recipe={"steps": schedule.steps, "seed": schedule.seed, "images": len(training)},
+        performance={},
+    )
+    random = np.random.default_rng((schedule.seed, schedule.steps, VALIDATION_SCENES))
+    stacks = [Material.of(each).stack for each in validation]
+    cut_offs = _search(network, stacks or [scenes.draw(random) for _ in range(VALIDATION_SCENES)])
+    frozen = Network.load(Pack(out, manifest), Device.CPU)
+    scored = [Scored.of(each, frozen) for each in validation]
+    performance = score_tls(scored, cut_offs, thresholds)
+    manifest = manifest.model_copy(update={"thresholds": cut_offs, "performance": performance})
+    return write_pack(
+        out, manifest, Path(__file__).with_name("card.md").read_text(encoding="utf-8")
+    )
+
+
+def _split(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
+    groups = sorted({each.group for each in examples if each.drawn(RegionKind.TLS)})
+    if not groups:
+        raise InputError("No annotation has the class TLS, so there is nothing to learn from.")
+    held_out = groups[::5] if len(groups) >= GROUPS_FOR_VALIDATION else []
+    return (
+        [each for each in examples if each.group not in held_out],
+        [each for each in examples if each.group in held_out],
+    )
+
+
+def _fit(network: TlsNetwork, scenes: Scenes, schedule: Schedule, progress: Progress) -> None:
+    device = training_device()
+    weights = torch.tensor(ZONE_WEIGHTS, device=device)
+
+    def loss(random: Generator) -> Tensor:
+        batch = np.stack([scenes.draw(random) for _ in range(SCENES_PER_STEP)])
+        planes, zones, ignored = (
+            torch.from_numpy(batch).to(device).split([len(Plane), len(Zone), 1], 3)
+        )
+        logits = network(planes)[0].permute(0, 2, 3, 1)
+        weight = weights * (1 - ignored) * (1 + zones)  # A zone's own pixels count double.
+        return 10 * functional.binary_cross_entropy_with_logits(logits, zones.float(), weight)
+
+    optimise(network, loss, schedule, LEARNING_RATE, progress)
+
+
+def _chances(network: TlsNetwork, planes: np.ndarray) -> np.ndarray:
+    height, width, _ = planes.shape
+    padded = np.pad(planes, ((0, -height % GRAIN_PX), (0, -width % GRAIN_PX), (0, 0)))
+    with torch.no_grad():
+        chances, _ = FrozenTlsNetwork(network)(torch.from_numpy(padded)[None])
+    return np.asarray(chances[0, :height, :width])
+
+
+def _mistakes(network: TlsNetwork, example: Example) -> Mask:
+    """Hard negatives: where the network leans towards a TLS and none was drawn."""
+    suspected: Mask = _chances(network, example.planes)[..., Zone.TLS] > 0.2
+    return suspected & ~example.mask(RegionKind.TLS) & ~example.mask(RegionKind.IGNORE)
+
+
+def _search(network: TlsNetwork, stacks: Sequence[np.ndarray]) -> dict[str, float]:
+    """For TLS and germinal centres, the probability and the size that give the best object F1."""
+    chances = [_chances(network, stack[..., : len(Plane)]) for stack in stacks]
+    ignored = [outlines(stack[..., IGNORED] > 0, GRID_UM) for stack in stacks]
+    cut_offs = {"lymph_node": 0.5}
+    for zone in (Zone.TLS, Zone.GERMINAL_CENTRE):
+        # Specks are what is left where a scene's edge or another structure cut one off.
+        drawn = [
+            without_specks(s[..., len(Plane) + zone] > 0, SIZES_UM2[0], GRID_UM) for s in stacks
+        ]
+        labelled = [outlines(mask, GRID_UM) for mask in drawn]
+        tallies = dict.fromkeys(itertools.product(CHANCES, SIZES_UM2), Tally())
+        for chance, (own, labels, skip) in itertools.product(
+            CHANCES, zip(chances, labelled, ignored, strict=True)
+        ):
+            shapes = outlines(own[..., zone] >= chance, GRID_UM)
+            for size in SIZES_UM2:
+                tallies[chance, size] += match([s for s in shapes if s.area >= size], labels, skip)
+        name = zone.name.lower()
+        cut_offs[name], cut_offs[f"{name}_um2"] = max(
+            tallies, key=lambda k: np.nan_to_num(tallies[k].f1)
+        )
+    return cut_offs

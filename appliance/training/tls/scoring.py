@@ -1,0 +1,95 @@
+"""TLS against outlines: by object, as HookNet-TLS scores them, and by pixel."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+
+from appliance.analysis.tiling import Crew
+from appliance.analysis.tls.confidence import Confidence, Plane, Zone, predict
+from appliance.analysis.tls.objects import find_aggregates, find_nodes
+from appliance.domain.regions import RegionKind
+from appliance.domain.thresholds import Thresholds
+from appliance.inference.network import Network
+from appliance.training.tally import Tally
+from appliance.training.tls.examples import Example
+
+SENSITIVITIES = (0.95, 0.98, 0.99)
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    example: Example
+    confidence: Confidence
+
+    @classmethod
+    def of(cls, example: Example, network: Network) -> "Scored":
+        return cls(example, predict(example.planes, network, Crew()))
+
+    def tallies(self, cut_offs: Mapping[str, float], thresholds: Thresholds) -> tuple[Tally, Tally]:
+        """Of TLS and of the germinal centres in them."""
+        example, nodes = self.example, find_nodes(self.confidence, cut_offs)
+        found = find_aggregates(self.confidence, cut_offs, nodes, example.lymphocytes, thresholds)
+        tls, ignored = example.drawn(RegionKind.TLS), example.drawn(RegionKind.IGNORE)
+        centres = [c for c in example.drawn(RegionKind.GERMINAL_CENTRE) if _covered(c, tls)]
+        return (
+            match([each.outline_um for each in found], tls, ignored),
+            match([c for each in found for c in each.germinal_centres_um], centres, ignored),
+        )
+
+
+def match(
+    found: Sequence[shapely.Geometry],
+    labelled: Sequence[shapely.Geometry],
+    ignored: Sequence[shapely.Geometry] = (),
+) -> Tally:
+    """A label is matched by a detection that covers half of it, and a detection matches only once.
+
+    An unmatched detection that lies mostly in ignored tissue is not counted.
+    """
+    unmatched = list(found)
+    for label in labelled:
+        if covering := [shape for shape in unmatched if _covered(label, [shape])]:
+            unmatched.remove(covering[0])
+    matched = len(found) - len(unmatched)
+    return Tally(matched, matched + sum(not _covered(s, ignored) for s in unmatched), len(labelled))
+
+
+def pixel_figures(scored: Sequence[Scored]) -> dict[str, float]:
+    """AUROC and specificities of the TLS confidence, over all tissue that is not ignored."""
+    counts = np.zeros((2, 256))
+    for each in scored:
+        example, chances = each.example, each.confidence.chances[..., Zone.TLS]
+        is_tls = example.mask(RegionKind.TLS)
+        judged = (example.planes[..., Plane.TISSUE] > 0) & (
+            is_tls | ~example.mask(RegionKind.IGNORE)
+        )
+        counts += [np.bincount(chances[judged & side], minlength=256) for side in (~is_tls, is_tls)]
+    if not counts.sum(axis=1).all():
+        return {}
+    false, true = (
+        np.pad(counts[:, ::-1].cumsum(axis=1), ((0, 0), (1, 0))) / counts.sum(axis=1)[:, None]
+    )
+    return {"pixel AUROC": float(np.trapezoid(true, false))} | {
+        f"specificity at {level:.0%} sensitivity": float(1 - false[np.argmax(true >= level)])
+        for level in SENSITIVITIES
+    }
+
+
+def score_tls(
+    scored: Sequence[Scored], cut_offs: Mapping[str, float], thresholds: Thresholds
+) -> dict[str, float]:
+    if not scored:
+        return {}
+    both = zip(*(each.tallies(cut_offs, thresholds) for each in scored), strict=True)
+    result: dict[str, float] = {}
+    for name, tallies in zip(("TLS", "germinal centre"), both, strict=True):
+        tally = sum(tallies, Tally())
+        result |= {f"{name} {count}": value for count, value in vars(tally).items()}
+        result |= {f"{name} F1": tally.f1} if tally.found + tally.labelled else {}
+    return {name: round(value, 3) for name, value in (result | pixel_figures(scored)).items()}
+
+
+def _covered(shape: shapely.Geometry, by: Sequence[shapely.Geometry]) -> bool:
+    return sum(shape.intersection(other).area for other in by) >= shape.area / 2
