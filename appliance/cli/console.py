@@ -1,0 +1,73 @@
+"""What the commands share: options, progress bars, and the exit status for each kind of error."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, NoReturn, TypeAlias
+
+import typer
+
+from appliance.domain.choices import Device
+from appliance.domain.errors import InputError, LymphLensError, SlideRefusedError
+from appliance.domain.progress import Progress
+
+FAILED, WRONG_USAGE, NOT_SCORED = 1, 2, 3
+
+ConfigOption: TypeAlias = Annotated[
+    Path | None,
+    typer.Option("--config", envvar="LYMPHLENS_CONFIG", help="A TOML file of settings."),
+]
+DeviceOption: TypeAlias = Annotated[
+    Device | None,
+    typer.Option(case_sensitive=False, help="auto, the default, takes CUDA when it works."),
+]
+
+
+def fail(message: str, status: int) -> NoReturn:
+    print(message, file=sys.stderr)
+    sys.exit(status)
+
+
+@contextmanager
+def exit_statuses() -> Iterator[None]:
+    try:
+        yield
+    except SlideRefusedError as error:
+        fail(str(error), NOT_SCORED)
+    except InputError as error:
+        fail(str(error), WRONG_USAGE)
+    except LymphLensError as error:
+        fail(str(error), FAILED)
+    except OSError as error:
+        fail(f"A file could not be read or written: {error.strerror or error}.", FAILED)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """On a terminal, one bar per stage. In a log, a line every half minute."""
+    from rich.console import Console
+    from rich.progress import Progress as Bars
+    from rich.progress import TaskID
+
+    console = Console(stderr=True)
+    tasks: dict[str, TaskID] = {}
+    told = console.get_time()
+    with Bars(console=console, transient=True, disable=not console.is_terminal) as bars:
+
+        def show(stage: str, done: int, total: int) -> None:
+            nonlocal told
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(stage)
+            bars.update(tasks[stage], completed=done, total=total)
+            if not console.is_terminal and console.get_time() - told > 30:
+                told = console.get_time()
+                print(f"{stage}: {done} of {total}", file=sys.stderr)
+
+        yield show
+
+
+def print_figures(figures: Mapping[str, object]) -> None:
+    width = max(map(len, figures), default=0)
+    for name, value in figures.items():
+        print(f"{name:<{width}}  {value}")

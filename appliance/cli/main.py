@@ -1,0 +1,41 @@
+"""The entry point."""
+
+from typing import Annotated
+
+import typer
+
+import appliance
+from appliance.cli import analyze, models, serve, train
+from appliance.cli.console import exit_statuses
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command()(serve.demo)
+app.command()(analyze.analyze)
+app.command()(serve.serve)
+app.add_typer(models.app, name="models")
+app.add_typer(train.app, name="train")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"LymphLens {appliance.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Find lymphocytes and tertiary lymphoid structures on H&E slides of lung cancer."""
+
+
+def main() -> None:
+    with exit_statuses():
+        app(prog_name="lymphlens")

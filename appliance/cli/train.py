@@ -1,0 +1,121 @@
+"""`lymphlens train`."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeAlias
+
+import typer
+
+from appliance.cli.console import FAILED, ConfigOption, fail, print_figures, progress_bars
+
+if TYPE_CHECKING:
+    from appliance.inference.packs import Pack
+    from appliance.training.loop import Schedule
+
+app = typer.Typer(
+    help="Train an image network and freeze it as a model pack.", no_args_is_help=True
+)
+
+Out: TypeAlias = Annotated[Path, typer.Option(file_okay=False, help="The folder of the new pack.")]
+Steps: TypeAlias = Annotated[int, typer.Option(min=1)]
+Seed: TypeAlias = Annotated[int, typer.Option(min=0)]
+Version: TypeAlias = Annotated[str, typer.Option(help="What reports will call this pack.")]
+Checkpoint: TypeAlias = Annotated[
+    Path | None, typer.Option(dir_okay=False, help="Saved as training goes, and resumed from.")
+]
+Folders: TypeAlias = Annotated[list[Path], typer.Argument(help="Folders that hold an index.csv.")]
+SlidesOption: TypeAlias = Annotated[
+    Path | None, typer.Option(help="Where the table's slides are, if not beside it.")
+]
+Credit: TypeAlias = Annotated[str, typer.Option(help="Whose labels these are, for the model card.")]
+Terms: TypeAlias = Annotated[str, typer.Option(help="Their terms of use, for the model card.")]
+
+
+@app.callback()
+def _require_extra() -> None:
+    if not find_spec("torch"):
+        fail('Training needs the `train` extra: pip install ".[train]".', FAILED)
+
+
+@app.command()
+def cells(
+    folders: Folders,
+    out: Out,
+    source: Annotated[
+        list[str] | None, typer.Option(help="Use only this source; may be repeated.")
+    ] = None,
+    steps: Steps = 20_000,
+    seed: Seed = 0,
+    version: Version = "site",
+    checkpoint: Checkpoint = None,
+) -> None:
+    """Train the cell network on images with labelled nuclei."""
+    from appliance.training.cells.recipe import train_cells
+
+    with progress_bars() as progress:
+        schedule = _schedule(steps, seed, checkpoint)
+        _announce(train_cells(folders, out, schedule, version, source or (), progress))
+
+
+@app.command()
+def compartments(
+    folders: Folders,
+    out: Out,
+    annotations: Annotated[
+        Path | None, typer.Option(help="A table of slides with QuPath outlines.")
+    ] = None,
+    slides: SlidesOption = None,
+    steps: Steps = 4000,
+    seed: Seed = 0,
+    version: Version = "site",
+    checkpoint: Checkpoint = None,
+    credit: Credit = "the site's own labels",
+    terms: Terms = "the site's own",
+) -> None:
+    """Train the compartment network on masks, labelled patches and outlines."""
+    from appliance.inference.packs import TrainingData
+    from appliance.training.annotations import read_annotated
+    from appliance.training.compartments.recipe import train_compartments
+
+    annotated = read_annotated(annotations, slides) if annotations else []
+    schedule, data = _schedule(steps, seed, checkpoint), TrainingData(credit=credit, terms=terms)
+    with progress_bars() as progress:
+        _announce(train_compartments(folders, annotated, out, schedule, version, data, progress))
+
+
+@app.command()
+def tls(
+    annotations: Annotated[Path, typer.Argument(help="A table of slides with QuPath outlines.")],
+    out: Out,
+    slides: SlidesOption = None,
+    steps: Steps = 1200,
+    seed: Seed = 0,
+    version: Version = "site",
+    checkpoint: Checkpoint = None,
+    credit: Credit = "the site's own labels",
+    terms: Terms = "the site's own",
+    config: ConfigOption = None,
+) -> None:
+    """Train the TLS network on slides in which every TLS is outlined."""
+    from appliance.domain.settings import load_settings
+    from appliance.inference.packs import TrainingData
+    from appliance.training.annotations import read_annotated
+    from appliance.training.tls.examples import load_examples
+    from appliance.training.tls.recipe import train_tls
+
+    settings = load_settings(config)
+    schedule, data = _schedule(steps, seed, checkpoint), TrainingData(credit=credit, terms=terms)
+    with progress_bars() as progress:
+        examples = load_examples(read_annotated(annotations, slides), settings, progress)
+        _announce(train_tls(examples, out, schedule, version, data, settings.thresholds, progress))
+
+
+def _schedule(steps: int, seed: int, checkpoint: Path | None) -> "Schedule":
+    from appliance.training.loop import Schedule
+
+    return Schedule(steps, seed, checkpoint)
+
+
+def _announce(pack: "Pack") -> None:
+    thresholds = {f"threshold {name}": value for name, value in pack.manifest.thresholds.items()}
+    print_figures({"pack": pack.folder, **thresholds, **pack.manifest.performance})

@@ -1,0 +1,1 @@
+"""Streamlit pages. They show and ask, and hold no rules."""

@@ -1,0 +1,1 @@
+"""The unattended appliance: intake, queue, store and metrics."""
