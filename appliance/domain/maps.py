@@ -66,3 +66,10 @@ def count_map(shape: tuple[int, ...], xy_um: NDArray[Any], um: float = MAP_UM) -
     counts = np.zeros(shape[:2], np.uint8)
     np.add.at(counts.ravel(), pixel_index(shape, xy_um, um), np.uint8(1))
     return counts
+
+
+def per_square(plane: NDArray[Any], side_um: float) -> NDArray[np.int64]:
+    """The sum over each square of a grid that starts at the slide's corner."""
+    down, across = (np.arange(0, length, round(side_um / MAP_UM)) for length in plane.shape)
+    rows = np.add.reduceat(plane, across, axis=1, dtype=np.int32)
+    return np.asarray(np.add.reduceat(rows, down, axis=0), np.int64)

@@ -144,6 +144,12 @@ _DEFINITIONS = (
         "Connective tissue within the tumour bed, without TLS.",
     ),
     Definition(
+        "epithelium_percentage",
+        Unit.PERCENT,
+        "Epithelial share",
+        "Tumour epithelium over tumour epithelium and stroma.",
+    ),
+    Definition(
         "til_density",
         Unit.PER_MM2,
         "TIL density",

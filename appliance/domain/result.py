@@ -5,12 +5,15 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
+import shapely
+
 from appliance.domain.cells import Cells
 from appliance.domain.errors import Cause
 from appliance.domain.geometry import Rgb
 from appliance.domain.maps import Maps
 from appliance.domain.measurements import Measurement
-from appliance.domain.regions import Region, Tls
+from appliance.domain.predictions import Prediction
+from appliance.domain.regions import Region, RegionKind, Tls
 from appliance.domain.slide import Clinical, SlideInfo
 from appliance.domain.thresholds import Thresholds
 
@@ -65,7 +68,16 @@ class Result:
     maps: Maps
     overview: Rgb
     """The slide on the maps' grid, in sRGB."""
+    predictions: Mapping[str, Prediction] = field(default_factory=dict)
 
     @property
     def status(self) -> Status:
         return Status.HELD if self.quality.hold else Status.ANALYSED
+
+    def numbers(self) -> dict[str, float]:
+        """The measurements that have a numeric value."""
+        values = {name: each.value for name, each in self.measurements.items()}
+        return {name: value for name, value in values.items() if isinstance(value, int | float)}
+
+    def outlines(self, kind: RegionKind) -> list[shapely.Geometry]:
+        return [region.outline_um for region in self.regions if region.kind == kind]

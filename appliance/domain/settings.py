@@ -5,11 +5,13 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
-from pydantic import DirectoryPath, Field, PositiveFloat, PositiveInt, ValidationError
+from platformdirs import user_data_path
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
 from appliance.domain.choices import Device
 from appliance.domain.errors import InputError
+from appliance.domain.feature_options import FeatureOptions
 from appliance.domain.thresholds import Thresholds
 
 Port: TypeAlias = Annotated[int, Field(ge=1, le=65535)]
@@ -31,8 +33,8 @@ class Settings(BaseSettings):
     """`auto` takes CUDA when it works; `cuda` fails without it."""
     threads: PositiveInt = Field(default_factory=_cores)
     """Tiles worked on at once. The default is one per core."""
-    models: DirectoryPath | None = None
-    """A folder of the site's own packs, each in a folder named for its task."""
+    models: Path = Field(default_factory=lambda: user_data_path("lymphlens") / "models")
+    """Where the site's own packs are installed. On Linux, `~/.local/share/lymphlens/models`."""
     data: Path = Path("lymphlens-data")
     """Where the service keeps its inbox, database and reports."""
     port: Port = 8501
@@ -50,6 +52,7 @@ class Settings(BaseSettings):
     accession_system: str | None = None
     """The FHIR identifier system of accession numbers."""
     thresholds: Thresholds = Thresholds()
+    features: FeatureOptions = FeatureOptions()
 
 
 def load_settings(file: Path | None = None, **flags: Any) -> Settings:

@@ -41,6 +41,23 @@ class Identity:
 
 
 @dataclass(frozen=True)
+class Clinical:
+    """What somebody said about the case. None of it is ever guessed from the pixels."""
+
+    histology: Histology | None = None
+    specimen: SpecimenType | None = None
+    pretreated: bool = False
+
+    def over(self, weaker: "Clinical") -> "Clinical":
+        """With what it leaves open taken from another source."""
+        return Clinical(
+            self.histology or weaker.histology,
+            self.specimen or weaker.specimen,
+            self.pretreated or weaker.pretreated,
+        )
+
+
+@dataclass(frozen=True)
 class SlideInfo:
     """Sizes and spacing are those of the finest level."""
 
@@ -56,12 +73,3 @@ class SlideInfo:
     """The plane analysed, counted from 1 in order of height."""
     focal_planes: int = 1
     synthetic: bool = False
-
-
-@dataclass(frozen=True)
-class Clinical:
-    """What somebody said about the case. None of it is ever guessed from the pixels."""
-
-    histology: Histology | None = None
-    specimen: SpecimenType | None = None
-    pretreated: bool = False
