@@ -12,7 +12,7 @@ from appliance.domain.geometry import Spacing
 from appliance.domain.regions import Region, RegionKind
 from appliance.slides.opening import open_slide
 from appliance.slides.slide import Slide
-from appliance.training.tables import Number, read_table
+from appliance.tables.rows import Number, read_rows
 
 _KINDS = {kind.lower(): kind for kind in RegionKind} | {
     "germinal center": RegionKind.GERMINAL_CENTRE,
@@ -87,5 +87,5 @@ def read_annotated(table: Path, slides: Path | None = None) -> list[AnnotatedSli
             row.group or row.slide,
             row.mpp,
         )
-        for row in read_table(table, _Row)
+        for row in read_rows(table, _Row)
     ]

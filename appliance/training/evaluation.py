@@ -5,8 +5,9 @@ from pathlib import Path
 from appliance.domain.errors import InputError
 from appliance.domain.progress import Progress, no_progress
 from appliance.domain.settings import Settings
+from appliance.inference.manifests import Manifest, Task
 from appliance.inference.network import Network
-from appliance.inference.packs import Pack, Task
+from appliance.inference.packs import Pack
 from appliance.training.annotations import read_annotated
 from appliance.training.cells.labels import load_images
 from appliance.training.cells.scoring import Detections, score_cells
@@ -17,7 +18,7 @@ from appliance.training.tls.scoring import Scored, score_tls
 
 
 def evaluate_pack(
-    pack: Pack,
+    pack: Pack[Manifest],
     labels: Path,
     slides: Path | None,
     settings: Settings,

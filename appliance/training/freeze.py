@@ -1,6 +1,5 @@
-"""From a fitted network to a model pack."""
+"""From a fitted network to ONNX graphs."""
 
-import hashlib
 import logging
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,7 +12,8 @@ from numpy.typing import NDArray
 from onnxruntime import quantization
 from torch import Tensor, nn
 
-from appliance.inference.packs import MANIFEST, Graph, Manifest, Pack
+from appliance.inference.manifests import Graph
+from appliance.inference.packs import write_graph
 
 OPSET = 18
 
@@ -51,9 +51,7 @@ def export(
         *graph.initializer,
     ):
         part.ClearField("metadata_props")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    onnx.save(model, path)
-    return _graph(path)
+    return write_graph(path, model.SerializeToString())
 
 
 def quantise(path: Path, examples: Iterable[Mapping[str, NDArray[Any]]]) -> Graph:
@@ -77,23 +75,7 @@ def quantise(path: Path, examples: Iterable[Mapping[str, NDArray[Any]]]) -> Grap
         )
     finally:
         logging.disable(logging.NOTSET)
-    return _graph(target)
-
-
-def write_pack(folder: Path, manifest: Manifest, description: str) -> Pack:
-    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
-    card = [
-        f"# Model card: {manifest.task} {manifest.version}\n",
-        description,
-        "## Training data\n",
-        "The weights inherit the strictest of these terms.\n",
-        "| source | terms |\n| --- | --- |",
-        *(f"| {data.credit} | {data.terms} |" for data in manifest.training_data),
-        f"\n`{MANIFEST}` holds the hashes, the input contract, the thresholds, the seed and the"
-        " figures on the validation data that chose the thresholds.\n",
-    ]
-    (folder / "README.md").write_text("\n".join(card), encoding="utf-8")
-    return Pack.open(folder)
+    return write_graph(target, target.read_bytes())
 
 
 class _Examples(quantization.CalibrationDataReader):  # type: ignore[misc]
@@ -102,7 +84,3 @@ class _Examples(quantization.CalibrationDataReader):  # type: ignore[misc]
 
     def get_next(self) -> Mapping[str, NDArray[Any]] | None:
         return next(self._examples, None)
-
-
-def _graph(path: Path) -> Graph:
-    return Graph(file=path.name, sha256=hashlib.sha256(path.read_bytes()).hexdigest())

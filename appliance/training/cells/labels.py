@@ -14,7 +14,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 from appliance.domain.cells import RAY_DIRECTIONS, RAYS, CellKind
 from appliance.domain.errors import InputError
 from appliance.domain.geometry import Rgb
-from appliance.training.tables import Lower, Number, Split, read_table
+from appliance.tables.rows import Lower, Number, Split, read_rows
 
 UNKNOWN_KIND = -1
 VALIDATION_SHARE = 0.12
@@ -118,7 +118,7 @@ def load_images(
 
 def _index(folder: Path) -> Iterator[_IndexRow]:
     """The rows, with some whole patients of each source moved from training to validation."""
-    rows = read_table(folder / "index.csv", _IndexRow)
+    rows = read_rows(folder / "index.csv", _IndexRow)
     held_out = {row.group or row.image for row in rows if row.split == "val"}
     for source in {row.source for row in rows}:
         groups = {
@@ -137,7 +137,7 @@ def _load(folder: Path, row: _IndexRow) -> LabelledImage:
     path = folder / row.image
     if not path.is_file():
         raise InputError(f"index.csv lists {row.image}, which is not in the folder.")
-    nuclei = [] if row.mostly else read_table(path.with_suffix(".csv"), _NucleusRow)
+    nuclei = [] if row.mostly else read_rows(path.with_suffix(".csv"), _NucleusRow)
     outlines = path.with_suffix(".png")
     return LabelledImage(
         rgb=np.asarray(Image.open(path).convert("RGB")),

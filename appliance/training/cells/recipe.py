@@ -11,14 +11,15 @@ from appliance.domain.cells import CellKind
 from appliance.domain.choices import Device
 from appliance.domain.errors import InputError
 from appliance.domain.progress import Progress, no_progress
+from appliance.inference.manifests import InputContract, Manifest, Task, TrainingData
 from appliance.inference.network import Network
-from appliance.inference.packs import InputContract, Manifest, Pack, Task, TrainingData
+from appliance.inference.packs import Pack, write_pack
 from appliance.training.cells.batches import Batches
 from appliance.training.cells.fit import fit_network
 from appliance.training.cells.labels import LabelledImage, load_images
 from appliance.training.cells.network import CellNetwork, FrozenCellNetwork
 from appliance.training.cells.scoring import Detections, score_cells, total
-from appliance.training.freeze import export, quantise, write_pack
+from appliance.training.freeze import export, quantise
 from appliance.training.loop import Schedule
 
 OUTPUTS = ("image", "xy", "score", "kind", "inflammatory", "radii")
@@ -34,7 +35,7 @@ def train_cells(
     version: str,
     sources: Sequence[str] = (),
     progress: Progress = no_progress,
-) -> Pack:
+) -> Pack[Manifest]:
     images = load_images(folders, ("train", "val"), sources)
     training = [image for image in images if image.split == "train"]
     validation = [

@@ -16,9 +16,9 @@ from appliance.domain.errors import InputError
 from appliance.domain.geometry import Mask, Rgb
 from appliance.domain.maps import MAP_UM, Compartment
 from appliance.domain.regions import RegionKind
-from appliance.inference.packs import TrainingData
+from appliance.inference.manifests import TrainingData
+from appliance.tables.rows import Lower, Number, Split, read_rows
 from appliance.training.annotations import AnnotatedSlide
-from appliance.training.tables import Lower, Number, Split, read_table
 
 UM_PER_PX = 2.0
 OUTPUT_STRIDE = round(MAP_UM / UM_PER_PX)
@@ -72,7 +72,7 @@ class TissueImage:
 
 def load_folder(folder: Path, splits: Sequence[Split]) -> Iterator[TissueImage]:
     """Images with a mask beside them, or with one label for the whole patch."""
-    for row in read_table(folder / "index.csv", _Row):
+    for row in read_rows(folder / "index.csv", _Row):
         held_out = row.split == "train" and zlib.crc32(row.image.encode()) % VALIDATION_ONE_IN == 0
         if (split := "val" if held_out else row.split) in splits:
             yield _load(folder, row, split)

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from appliance.domain.maps import Compartment
-from appliance.inference.packs import TrainingData
+from appliance.inference.manifests import TrainingData
 from appliance.training.layers import convolution
 
 PRETRAINED = "timm/resnet18.a1_in1k"

@@ -12,8 +12,9 @@ from appliance.domain.choices import Device
 from appliance.domain.errors import InputError
 from appliance.domain.maps import Compartment
 from appliance.domain.progress import Progress, no_progress
+from appliance.inference.manifests import InputContract, Manifest, Task, TrainingData
 from appliance.inference.network import Network
-from appliance.inference.packs import InputContract, Manifest, Pack, Task, TrainingData
+from appliance.inference.packs import Pack, write_pack
 from appliance.training.annotations import AnnotatedSlide
 from appliance.training.compartments.batches import Batches
 from appliance.training.compartments.labels import PUBLIC, UM_PER_PX, load_annotated, load_folder
@@ -23,7 +24,7 @@ from appliance.training.compartments.network import (
     FrozenCompartmentNetwork,
 )
 from appliance.training.compartments.scoring import score_compartments
-from appliance.training.freeze import export, quantise, write_pack
+from appliance.training.freeze import export, quantise
 from appliance.training.loop import Schedule, optimise, training_device
 
 LEARNING_RATE = 1.5e-3
@@ -39,7 +40,7 @@ def train_compartments(
     version: str,
     own_data: TrainingData,
     progress: Progress = no_progress,
-) -> Pack:
+) -> Pack[Manifest]:
     images = [image for folder in folders for image in load_folder(folder, ("train", "val"))]
     images += map(load_annotated, annotated)
     training = [image for image in images if image.split == "train" and image.allowed.any()]

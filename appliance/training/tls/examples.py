@@ -17,8 +17,9 @@ from appliance.domain.geometry import Mask
 from appliance.domain.progress import Progress, no_progress
 from appliance.domain.regions import Region, RegionKind
 from appliance.domain.settings import Settings
+from appliance.inference.manifests import Task
 from appliance.inference.network import Network
-from appliance.inference.packs import Task, find_pack
+from appliance.inference.registry import Registry
 from appliance.training.annotations import AnnotatedSlide
 
 
@@ -45,7 +46,7 @@ class Example:
 def load_examples(
     slides: Sequence[AnnotatedSlide], settings: Settings, progress: Progress = no_progress
 ) -> list[Example]:
-    network = Network.load(find_pack(Task.CELLS, settings.models), settings.device)
+    network = Network.load(Registry(settings.models).network(Task.CELLS), settings.device)
     examples = []
     for annotated in slides:
         with annotated.open() as slide:

@@ -4,10 +4,12 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from numpy.random import Generator
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
@@ -19,9 +21,10 @@ from appliance.domain.geometry import Mask
 from appliance.domain.progress import Progress, no_progress
 from appliance.domain.regions import RegionKind
 from appliance.domain.thresholds import Thresholds
+from appliance.inference.manifests import InputContract, Manifest, Task, TrainingData
 from appliance.inference.network import Network
-from appliance.inference.packs import InputContract, Manifest, Pack, Task, TrainingData
-from appliance.training.freeze import export, write_pack
+from appliance.inference.packs import Pack, write_pack
+from appliance.training.freeze import export
 from appliance.training.loop import Schedule, optimise, training_device
 from appliance.training.tally import Tally
 from appliance.training.tls.examples import Example
@@ -29,13 +32,15 @@ from appliance.training.tls.network import FrozenTlsNetwork, TlsNetwork
 from appliance.training.tls.scenes import IGNORED, Material, Scenes
 from appliance.training.tls.scoring import Scored, match, score_tls
 
+Stack: TypeAlias = NDArray[np.uint8]
+
 LEARNING_RATE = 4e-3
 SCENES_PER_STEP = 8
 CONTRACT = InputContract(um_per_px=GRID_UM, halo_px=96)
 ZONE_WEIGHTS = (2.0, 4.0, 0.5)
 VALIDATION_SCENES = 300
 GROUPS_FOR_VALIDATION = 10
-"""With fewer groups that show a TLS, none can be spared, and thresholds are searched on scenes."""
+"""With fewer groups that show a TLS, none can be spared, so fresh scenes must stand in."""
 CHANCES = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 SIZES_UM2 = (2000.0, 4000.0, 6000.0, 9000.0, 13000.0, 18000.0)
 
@@ -48,7 +53,7 @@ def train_tls(
     data: TrainingData,
     thresholds: Thresholds,
     progress: Progress = no_progress,
-) -> Pack:
+) -> Pack[Manifest]:
     training, validation = _split(examples)
     torch.manual_seed(schedule.seed)
     network = TlsNetwork()
@@ -70,8 +75,10 @@ def train_tls(
         performance={},
     )
     random = np.random.default_rng((schedule.seed, schedule.steps, VALIDATION_SCENES))
-    stacks = [Material.of(each).stack for each in validation]
-    cut_offs = _search(network, stacks or [scenes.draw(random) for _ in range(VALIDATION_SCENES)])
+    sets = [[Material.of(each).stack for each in validation or training]]
+    if not validation:
+        sets.append([scenes.draw(random) for _ in range(VALIDATION_SCENES)])
+    cut_offs = _search(network, sets)
     frozen = Network.load(Pack(out, manifest), Device.CPU)
     scored = [Scored.of(each, frozen) for each in validation]
     performance = score_tls(scored, cut_offs, thresholds)
@@ -108,7 +115,7 @@ def _fit(network: TlsNetwork, scenes: Scenes, schedule: Schedule, progress: Prog
     optimise(network, loss, schedule, LEARNING_RATE, progress)
 
 
-def _chances(network: TlsNetwork, planes: np.ndarray) -> np.ndarray:
+def _chances(network: TlsNetwork, planes: Stack) -> NDArray[Any]:
     height, width, _ = planes.shape
     padded = np.pad(planes, ((0, -height % GRAIN_PX), (0, -width % GRAIN_PX), (0, 0)))
     with torch.no_grad():
@@ -122,26 +129,36 @@ def _mistakes(network: TlsNetwork, example: Example) -> Mask:
     return suspected & ~example.mask(RegionKind.TLS) & ~example.mask(RegionKind.IGNORE)
 
 
-def _search(network: TlsNetwork, stacks: Sequence[np.ndarray]) -> dict[str, float]:
-    """For TLS and germinal centres, the probability and the size that give the best object F1."""
-    chances = [_chances(network, stack[..., : len(Plane)]) for stack in stacks]
-    ignored = [outlines(stack[..., IGNORED] > 0, GRID_UM) for stack in stacks]
+def _search(network: TlsNetwork, sets: Sequence[Sequence[Stack]]) -> dict[str, float]:
+    """For TLS and germinal centres, the probability and size with the best mean F1 over the sets."""
+    chances = [[_chances(network, stack[..., : len(Plane)]) for stack in each] for each in sets]
     cut_offs = {"lymph_node": 0.5}
     for zone in (Zone.TLS, Zone.GERMINAL_CENTRE):
-        # Specks are what is left where a scene's edge or another structure cut one off.
-        drawn = [
-            without_specks(s[..., len(Plane) + zone] > 0, SIZES_UM2[0], GRID_UM) for s in stacks
-        ]
-        labelled = [outlines(mask, GRID_UM) for mask in drawn]
-        tallies = dict.fromkeys(itertools.product(CHANCES, SIZES_UM2), Tally())
-        for chance, (own, labels, skip) in itertools.product(
-            CHANCES, zip(chances, labelled, ignored, strict=True)
-        ):
+        scores = sum(_f1_grid(zone, *pair) for pair in zip(sets, chances, strict=True))
+        chance, size = np.unravel_index(np.argmax(scores), (len(CHANCES), len(SIZES_UM2)))
+        cut_offs |= {
+            zone.name.lower(): CHANCES[chance],
+            f"{zone.name.lower()}_um2": SIZES_UM2[size],
+        }
+    return cut_offs
+
+
+def _f1_grid(zone: Zone, stacks: Sequence[Stack], chances: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    tallies = dict.fromkeys(itertools.product(CHANCES, SIZES_UM2), Tally())
+    for stack, own in zip(stacks, chances, strict=True):
+        # The analysis discards what lies in a node, and a speck is what a scene's edge cut off.
+        in_node = stack[..., len(Plane) + Zone.LYMPH_NODE] > 0
+        drawn = without_specks(
+            (stack[..., len(Plane) + zone] > 0) & ~in_node, SIZES_UM2[0], GRID_UM
+        )
+        labels, ignored = (
+            outlines(drawn, GRID_UM),
+            outlines(in_node | (stack[..., IGNORED] > 0), GRID_UM),
+        )
+        for chance in CHANCES:
             shapes = outlines(own[..., zone] >= chance, GRID_UM)
             for size in SIZES_UM2:
-                tallies[chance, size] += match([s for s in shapes if s.area >= size], labels, skip)
-        name = zone.name.lower()
-        cut_offs[name], cut_offs[f"{name}_um2"] = max(
-            tallies, key=lambda k: np.nan_to_num(tallies[k].f1)
-        )
-    return cut_offs
+                tallies[chance, size] += match(
+                    [s for s in shapes if s.area >= size], labels, ignored
+                )
+    return np.nan_to_num([tally.f1 for tally in tallies.values()])

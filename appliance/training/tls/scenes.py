@@ -182,9 +182,9 @@ def _lay_tls(scene: NDArray[np.uint8], random: Generator) -> None:
     halo = (blob < random.uniform(1, 1.5)) & (scene[..., Plane.TISSUE] > 0)
     if not _is_free(scene, halo | (blob < 1)):
         return
-    packed, nucleus_um2 = random.uniform(10_000, 22_000), random.uniform(12, 20)
+    packed, nucleus_um2 = random.uniform(11_500, 22_000), random.uniform(12, 20)
     _fill(scene, halo, (packed * random.uniform(0.15, 0.45), 150, 2500), nucleus_um2, random)
-    fading = packed * (1 - random.uniform(0, 0.35) * blob**2).clip(0)
+    fading = packed * (1 - random.uniform(0, 0.25) * blob**2).clip(0)
     _fill(
         scene, blob < 1, (fading, 150, random.uniform(300, 2500)), nucleus_um2, random, [Zone.TLS]
     )
@@ -243,7 +243,7 @@ def _recounted(scene: NDArray[np.uint8], random: Generator) -> NDArray[np.uint8]
     """As under another stain: some lymphocytes taken for other cells, all a little resized."""
     lymphocytes = scene[..., Plane.LYMPHOCYTES]
     present = lymphocytes > 0
-    mistaken = random.binomial(lymphocytes[present], random.uniform(0, 0.5) ** 2).astype(np.uint8)
+    mistaken = random.binomial(lymphocytes[present], random.uniform(0, 0.4) ** 2).astype(np.uint8)
     lymphocytes[present] -= mistaken
     scene[present, Plane.OTHER] += mistaken
     area = scene[..., Plane.NUCLEAR_AREA] * np.exp(random.normal(0.1, 0.2))
