@@ -15,6 +15,21 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def site_models(tmp_path_factory):
+    """Keeps the tests away from the packs that this machine's user has activated."""
+    folder = tmp_path_factory.mktemp("site") / "models"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LYMPHLENS_MODELS", str(folder))
+        yield folder
+
+
+@pytest.fixture(autouse=True)
+def _forget_activated_packs(site_models):
+    yield
+    shutil.rmtree(site_models, ignore_errors=True)
+
+
 @pytest.fixture(scope="session")
 def data():
     require(DATA.is_dir(), "the public data is missing; set PUBLIC_DATA")

@@ -1,7 +1,6 @@
 """The two functions that Python users call."""
 
 from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,8 +17,8 @@ from appliance.domain.progress import Progress, no_progress
 from appliance.domain.result import Result
 from appliance.domain.settings import Settings, load_settings
 from appliance.domain.slide import Clinical
-from appliance.inference.network import Network
-from appliance.inference.packs import Task, find_pack
+from appliance.inference.manifests import Task
+from appliance.inference.registry import Registry
 from appliance.slides.limits import check_scale
 from appliance.slides.opening import SlideSource, open_slide
 from appliance.slides.plain import slide_of_array
@@ -38,12 +37,14 @@ def analyze(
 ) -> Result:
     """Analyse one slide. A refused slide raises `SlideRefusedError`; a held one has a result."""
     clinical = Clinical(
-        Histology(histology.lower()) if histology else None,
-        SpecimenType(specimen.lower()) if specimen else None,
+        Histology(histology) if histology else None,
+        SpecimenType(specimen) if specimen else None,
         pretreated,
     )
     with open_slide(path, mpp) as slide:
-        return _analyser(_settings(settings, device)).analyse(slide, clinical, progress)
+        settings = _settings(settings, device)
+        analyser = _analyser(settings, Registry(settings.models).history())
+        return analyser.analyse(slide, clinical, progress)
 
 
 def detect_cells(
@@ -62,7 +63,7 @@ def detect_cells(
     check_scale(spacing)
     slide, settings = slide_of_array(pixels, spacing), _settings(settings, device)
     _, _, width, height = slide.view(MAP_UM).bounds
-    network = _cell_network(settings.models, settings.device)
+    network = _analyser(settings, Registry(settings.models).history()).networks[Task.CELLS]
     return find_cells(slide, np.ones((height, width), bool), network, Crew(settings.threads))
 
 
@@ -72,10 +73,6 @@ def _settings(settings: Settings | None, device: Device | str | None) -> Setting
 
 
 @lru_cache(1)
-def _analyser(settings: Settings) -> Analyser:
+def _analyser(settings: Settings, activated: tuple[str, ...]) -> Analyser:
+    """Kept for as long as the settings and the active packs stay the same."""
     return Analyser(settings)
-
-
-@lru_cache(1)
-def _cell_network(models: Path | None, device: Device) -> Network:
-    return Network.load(find_pack(Task.CELLS, models), device)

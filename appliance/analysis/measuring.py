@@ -98,6 +98,7 @@ def _til_values(
         "tumour_area": area_mm2(both),
         "epithelium_area": area_mm2(tumour.epithelium),
         "stroma_area": area_mm2(tumour.stroma),
+        "epithelium_percentage": 100 * area_mm2(tumour.epithelium) / area_mm2(both),
         "til_density": density(counts, both, "tumour", thresholds),
         "intraepithelial_til_density": density(
             counts, tumour.epithelium, "tumour epithelium", thresholds
@@ -133,11 +134,11 @@ def _tls_values(tls: Sequence[Tls], tissue_mm2: float, is_node: bool, clinical: 
     return values | {
         "tls_density": per_cm2,
         "germinal_centre_density": 100 * centres / tissue_mm2,
-        "tls_level": _tls_level(per_cm2, clinical),
+        "tls_level": tls_level(per_cm2, clinical),
     }
 
 
-def _tls_level(per_cm2: float, clinical: Clinical) -> TlsLevel | Absent:
+def tls_level(per_cm2: float, clinical: Clinical) -> TlsLevel | Absent:
     if clinical != Clinical(Histology.LUSC, SpecimenType.RESECTION, pretreated=False):
         return Absent(
             "The published median holds only for untreated resections of squamous carcinoma."

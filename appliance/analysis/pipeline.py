@@ -1,4 +1,4 @@
-"""The order of the steps: open, quality, cells, compartments, TLS, measurements."""
+"""The order of the steps: open, quality, cells, compartments, TLS, measurements, predictions."""
 
 import time
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ from appliance.analysis.cells import find_cells
 from appliance.analysis.compartments import classify_tissue
 from appliance.analysis.detail import Detail
 from appliance.analysis.measuring import Findings, artefact_regions, measure
+from appliance.analysis.predicting import Predictors
 from appliance.analysis.quality import judge_detail, judge_stain
 from appliance.analysis.tiling import Crew
 from appliance.analysis.tissue import Survey, survey_slide
@@ -25,8 +26,9 @@ from appliance.domain.result import Quality, Result
 from appliance.domain.settings import Settings
 from appliance.domain.slide import Clinical
 from appliance.domain.thresholds import Thresholds
+from appliance.inference.manifests import Task
 from appliance.inference.network import Network
-from appliance.inference.packs import Task, find_pack
+from appliance.inference.registry import Registry
 from appliance.slides.slide import Slide
 
 
@@ -74,16 +76,23 @@ class Analyser:
     """Holds the loaded networks, so that one process can analyse many slides."""
 
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+        self.settings, registry = settings, Registry(settings.models)
+        self.history = registry.history()
+        self.predictors = Predictors(registry)
         self.networks = {
-            task: Network.load(find_pack(task, settings.models), settings.device) for task in Task
+            task: Network.load(registry.network(task), settings.device) for task in Task
         }
+
+    def current(self) -> "Analyser":
+        """Itself, or a new one if a pack has been activated or rolled back since it loaded."""
+        unchanged = Registry(self.settings.models).history() == self.history
+        return self if unchanged else Analyser(self.settings)
 
     def analyse(self, slide: Slide, clinical: Clinical, progress: Progress = no_progress) -> Result:
         thresholds, timed = self.settings.thresholds, Stopwatch()
         crew = Crew(self.settings.threads, progress)
         census = take_census(slide, self.networks[Task.CELLS], thresholds, crew, timed)
-        cells, maps = census.cells, census.maps
+        cells, maps, clinical = census.cells, census.maps, clinical.over(slide.clinical)
         if hold := census.quality.hold:
             findings = Findings.none(hold.message, artefact_regions(maps))
         else:
@@ -102,7 +111,7 @@ class Analyser:
                 aggregates = find_aggregates(confidence, cut_offs, nodes, lymphocytes, thresholds)
             with timed("measurements"):
                 findings = measure(cells, maps, aggregates, nodes, clinical, thresholds)
-        return Result(
+        result = Result(
             slide=slide.info,
             clinical=clinical,
             analysed_at=datetime.now(UTC).replace(microsecond=0),
@@ -117,3 +126,5 @@ class Analyser:
             maps=maps,
             overview=slide.for_display(census.survey.rgb),
         )
+        with timed("predictions"):
+            return self.predictors.applied(result, clinical, crew)

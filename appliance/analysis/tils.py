@@ -1,7 +1,6 @@
 """Scores of the lymphocytes that infiltrate the tumour."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import shapely
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from appliance.analysis.shapes import local_mean
 from appliance.analysis.tumour import Tumour
 from appliance.domain.geometry import UM2_PER_MM2, Mask
-from appliance.domain.maps import MAP_UM, area_mm2
+from appliance.domain.maps import MAP_UM, area_mm2, per_square
 from appliance.domain.measurements import Absent, Phenotype
 from appliance.domain.regions import Region, RegionKind
 from appliance.domain.thresholds import Thresholds
@@ -47,10 +46,12 @@ class PhenotypeMap:
         cls, counts: NDArray[np.uint8], tumour: Tumour, thresholds: Thresholds
     ) -> "PhenotypeMap":
         areas = [
-            _per_tile(mask) * MAP_UM**2 / UM2_PER_MM2 for mask in (tumour.epithelium, tumour.stroma)
+            per_square(mask, TILE_UM) * MAP_UM**2 / UM2_PER_MM2
+            for mask in (tumour.epithelium, tumour.stroma)
         ]
         inflamed, excluded = (
-            (area >= thresholds.min_compartment_mm2) & (_per_tile(counts * mask) >= cut_off * area)
+            (area >= thresholds.min_compartment_mm2)
+            & (per_square(counts * mask, TILE_UM) >= cut_off * area)
             for area, mask, cut_off in zip(
                 areas,
                 (tumour.epithelium, tumour.stroma),
@@ -74,9 +75,3 @@ class PhenotypeMap:
         if self.share(RegionKind.INFLAMED, RegionKind.EXCLUDED) >= thresholds.phenotype_tile_share:
             return Phenotype.EXCLUDED
         return Phenotype.DESERT
-
-
-def _per_tile(plane: NDArray[Any]) -> NDArray[np.int64]:
-    side = round(TILE_UM / MAP_UM)
-    rows = np.add.reduceat(plane, np.arange(0, plane.shape[1], side), axis=1, dtype=np.int32)
-    return np.asarray(np.add.reduceat(rows, np.arange(0, plane.shape[0], side), axis=0), np.int64)

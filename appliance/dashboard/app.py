@@ -2,18 +2,15 @@
 
 import streamlit as st
 from starlette.middleware import Middleware
-from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.types import ASGIApp
 from streamlit.web.bootstrap import load_config_options
 
+from appliance.dashboard.gate import HOSTS, Gate
 from appliance.dashboard.markup import STYLE
 from appliance.dashboard.slide_page import show_slide
 from appliance.dashboard.worklist import show_worklist
 from appliance.domain.result import DISCLAIMER
 from appliance.service.running import LOOPBACK, Service
-
-HOSTS = [LOOPBACK, "localhost"]
-"""Any other name that resolves to this machine is a web page reaching for it from a browser."""
 
 OPTIONS = {
     "browser.gatherUsageStats": False,
@@ -42,4 +39,4 @@ def create_app(service: Service) -> ASGIApp:
             show_worklist(service.store)
         st.caption(DISCLAIMER)
 
-    return st.App(page, middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=HOSTS)])
+    return st.App(page, middleware=[Middleware(Gate)])

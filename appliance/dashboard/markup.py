@@ -24,6 +24,8 @@ STYLE = """<style>
 .ll-analysed { background: #d9f0e8; } .ll-analysing { background: #dcecf8; }
 .ll-held, .ll-waiting { background: #fdf0cd; } .ll-refused, .ll-failed { background: #fbe0d5; }
 .ll-notice { padding: .7rem 1rem; border-left: 4px solid #e69f00; background: #fdf6e3; }
+.ll-estimate { padding: .7rem 1rem; margin-bottom: .8rem; border: 2px dashed #8a7bb8; }
+.ll-estimate p { margin: .25rem 0 0; font-size: .88rem; color: #4a4560; }
 .ll-key { display: inline-block; margin-right: 1rem; font-size: .85rem; white-space: nowrap; }
 .ll-key i { display: inline-block; width: .9em; height: .9em; margin: 0 .35em -.1em; }
 </style>"""

@@ -8,6 +8,7 @@ from markupsafe import Markup
 
 from appliance.dashboard.markup import badge, noted, notice, table
 from appliance.domain.measurements import HEADLINES, Measurement
+from appliance.domain.predictions import Prediction
 from appliance.domain.regions import RegionKind
 from appliance.domain.result import Result, Status
 from appliance.reports import folder as files
@@ -115,8 +116,8 @@ def _legend(result: Result, layers: Collection[Layer]) -> Markup:
 
 
 def _details(result: Result, folder: Path) -> None:
-    measurements, tls, about = st.tabs(
-        ["Measurements", f"TLS ({len(result.tls)})", "Quality and files"]
+    measurements, tls, estimates, about = st.tabs(
+        ["Measurements", f"TLS ({len(result.tls)})", "Estimates", "Quality and files"]
     )
     measurements.html(
         table(["Measurement", "Value"], map(_measurement_row, result.measurements.values()))
@@ -125,6 +126,7 @@ def _details(result: Result, folder: Path) -> None:
         tls.html(table(["TLS", "Area", "Lymphocytes", "Location", "Confidence"], _tls_rows(result)))
     else:
         tls.caption("No TLS was found.")
+    estimates.html(Markup().join(map(_estimate, result.predictions.values())))
     about.html(table(["Check", "Finding"], _quality_rows(result)))
     with about.container(horizontal=True):
         for name in DOWNLOADS:
@@ -138,6 +140,22 @@ def _measurement_row(measurement: Measurement) -> Sequence[object]:
     )
     definition = measurement.definition
     return noted(definition.label, measurement.absent_reason or definition.meaning), value
+
+
+def _estimate(prediction: Prediction) -> Markup:
+    """A dashed card, never a row of the measurements' table."""
+    lines = [prediction.absent_reason or f"It estimates {prediction.predicts}."]
+    if prediction.value is not None and prediction.evidence:
+        if prediction.hazard_ratio:
+            lines.append(f"Hazard ratio of high against low risk: {prediction.hazard_ratio}.")
+        lines += [
+            f"Evidence: {prediction.evidence}. {prediction.evidence.meaning}",
+            f"{prediction.validation}.",
+            *map(str, prediction.drivers),
+        ]
+    body = Markup().join(Markup("<p>{}</p>").format(line) for line in lines)
+    card = Markup('<div class="ll-estimate">{}: <b>{}</b>{}</div>')
+    return card.format(prediction.label, str(prediction), body)
 
 
 def _tls_rows(result: Result) -> list[Sequence[object]]:

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from appliance.domain.choices import Device
 from appliance.domain.errors import TryLaterError
 from appliance.domain.result import ModelUsed
-from appliance.inference.packs import Graph, Pack
+from appliance.inference.manifests import Graph, Manifest
+from appliance.inference.packs import Pack
 
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 GPU_RUNS_AT_ONCE = 2
@@ -27,13 +28,13 @@ log = logging.getLogger(__name__)
 class Network:
     """Thread-safe. On a CPU each run keeps to one core, and callers run one per core."""
 
-    pack: Pack
+    pack: Pack[Manifest]
     graph: Graph
     session: Any
     turn: AbstractContextManager[Any]
 
     @classmethod
-    def load(cls, pack: Pack, device: Device = Device.AUTO) -> "Network":
+    def load(cls, pack: Pack[Manifest], device: Device = Device.AUTO) -> "Network":
         manifest = pack.manifest
         if device != Device.CPU and has_gpu():
             session = open_session(pack.verified(manifest.graph), CUDA)

@@ -2,81 +2,32 @@
 
 import hashlib
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from appliance.domain.errors import InputError
+from appliance.domain.predictions import Endpoint
+from appliance.inference.manifests import AnyManifest, Graph, Manifest, PredictorManifest, Task
 
-MANIFEST = "manifest.json"
+MANIFEST, CARD = "manifest.json", "README.md"
 
-_PACKAGE = Path(__file__).parents[1]
-SHIPPED = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parent / "models"
-"""Inside the package in a wheel, beside it in a checkout."""
-
-
-class Task(StrEnum):
-    CELLS = "cells"
-    COMPARTMENTS = "compartments"
-    TLS = "tls"
+Kind = TypeVar("Kind", bound=AnyManifest, covariant=True)
 
 
-class _Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-
-class Graph(_Frozen):
-    file: Annotated[str, Field(pattern=r"^\w[\w.-]*\.onnx$")]
-    sha256: str
-
-
-class InputContract(_Frozen):
-    um_per_px: float
-    halo_px: int
-    """The context that a tile needs on each side."""
-    colour: Literal["as scanned"] = "as scanned"
-    """No ICC profile is applied: the training images had none."""
-
-
-class TrainingData(_Frozen):
-    credit: str
-    terms: str
-
-
-class Manifest(_Frozen):
-    format_version: Literal[1] = 1
-    task: Task
-    version: str
-    graph: Graph
-    cpu_graph: Graph | None = None
-    """The same weights in 8-bit integers, which a CPU runs twice as fast."""
-    input: InputContract
-    thresholds: dict[str, float]
-    training_data: list[TrainingData]
-    recipe: dict[str, int]
-    performance: dict[str, float]
-    """On validation data."""
+class _Named(BaseModel):
+    task: Task | Endpoint
 
 
 @dataclass(frozen=True)
-class Pack:
+class Pack(Generic[Kind]):
     folder: Path
-    manifest: Manifest
+    manifest: Kind
 
-    @classmethod
-    def open(cls, folder: Path) -> "Pack":
-        try:
-            return cls(folder, Manifest.model_validate_json((folder / MANIFEST).read_bytes()))
-        except OSError as error:
-            raise InputError(f"{folder} is not a model pack: it has no {MANIFEST}.") from error
-        except ValidationError as error:
-            first = error.errors()[0]
-            field = ".".join(map(str, first["loc"]))
-            raise InputError(
-                f"The manifest in {folder} is wrong: {field} {first['msg']}."
-            ) from error
+    @property
+    def id(self) -> str:
+        return f"{self.manifest.name}@{self.manifest.version}"
 
     def verified(self, graph: Graph) -> bytes:
         """The bytes that were hashed are the bytes that get loaded."""
@@ -87,10 +38,38 @@ class Pack:
         return content
 
 
-def find_pack(task: Task, site_packs: Path | None = None) -> Pack:
-    """The site's pack, in a folder named for the task, or else the shipped one."""
-    own = site_packs / task if site_packs else None
-    pack = Pack.open(own if own and own.exists() else SHIPPED / task)
-    if pack.manifest.task != task:
-        raise InputError(f"{pack.folder} holds a pack for {pack.manifest.task}, not for {task}.")
-    return pack
+def open_pack(folder: Path) -> Pack[AnyManifest]:
+    try:
+        content = (folder / MANIFEST).read_bytes()
+        is_network = isinstance(_Named.model_validate_json(content).task, Task)
+        return Pack(
+            folder, (Manifest if is_network else PredictorManifest).model_validate_json(content)
+        )
+    except OSError as error:
+        raise InputError(f"{folder} is not a model pack: it has no {MANIFEST}.") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"]))
+        raise InputError(f"The manifest in {folder} is wrong: {field} {first['msg']}.") from error
+
+
+def write_graph(path: Path, content: bytes) -> Graph:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    return Graph(file=path.name, sha256=hashlib.sha256(content).hexdigest())
+
+
+def write_pack(folder: Path, manifest: Kind, description: str) -> Pack[Kind]:  # type: ignore[misc]
+    """The manifest and the card, beside graphs that are already there."""
+    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
+    card = [
+        f"# Model card: {manifest.name} {manifest.version}\n",
+        description,
+        "## Training data\n",
+        "The weights inherit the strictest of these terms.\n",
+        "| source | terms |\n| --- | --- |",
+        *(f"| {data.credit} | {data.terms} |" for data in manifest.training_data),
+        f"\n`{MANIFEST}` holds the hashes, the inputs, the thresholds and the validation.\n",
+    ]
+    (folder / CARD).write_text("\n".join(card), encoding="utf-8")
+    return Pack(folder, manifest)

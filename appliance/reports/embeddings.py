@@ -6,7 +6,7 @@ from pathlib import Path
 
 from appliance.analysis.tls.confidence import FEATURES
 from appliance.domain.errors import InputError
-from appliance.inference.packs import Task
+from appliance.inference.manifests import Task
 from appliance.reports.summary import Summary
 
 

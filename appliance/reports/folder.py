@@ -1,9 +1,10 @@
 """The files of one analysis, from which the whole result can be read back."""
 
 import os
-import shutil
 import tempfile
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -26,19 +27,21 @@ MAPS, OVERVIEW = "maps.npz", "overview.jpg"
 
 
 def write_result(result: Result, folder: Path, settings: Settings | None = None) -> None:
-    """`result.json` goes first and comes last, so a folder that has one holds one whole result."""
-    folder.mkdir(parents=True, exist_ok=True)
-    staging = Path(tempfile.mkdtemp(prefix=".partial-", dir=folder))
-    try:
-        _write_files(result, staging, settings or Settings())
+    with _staged(folder) as staging:
+        write_cells(result.cells, staging / CELLS)
+        write_regions(result, staging / REGIONS)
+        _write_maps(result.maps, staging / MAPS)
+        Image.fromarray(result.overview).save(staging / OVERVIEW, quality=90)
+        _write_reports(result, staging, settings or Settings())
+        # `result.json` goes first and comes last, so a folder that has one holds one whole result.
         for name in (SUMMARY, FHIR):
             (folder / name).unlink(missing_ok=True)
-        for file in sorted(staging.iterdir(), key=lambda file: file.name == SUMMARY):
-            _sync(file)
-            file.replace(folder / file.name)
-        _sync(folder)
-    finally:
-        shutil.rmtree(staging)
+
+
+def rewrite_reports(result: Result, folder: Path, settings: Settings) -> None:
+    """For a result whose cells, maps and outlines are those already in the folder."""
+    with _staged(folder) as staging:
+        _write_reports(result, staging, settings)
 
 
 def read_summary(folder: Path) -> Summary:
@@ -69,14 +72,23 @@ def read_result(folder: Path) -> Result:
             cells=read_cells(folder / CELLS, summary.slide.spacing),
             maps=Maps(planes["tissue"], planes["artefact"], planes["compartment"]),
             overview=np.asarray(overview),
+            predictions=summary.predictions,
         )
 
 
-def _write_files(result: Result, folder: Path, settings: Settings) -> None:
-    write_cells(result.cells, folder / CELLS)
-    write_regions(result, folder / REGIONS)
-    _write_maps(result.maps, folder / MAPS)
-    Image.fromarray(result.overview).save(folder / OVERVIEW, quality=90)
+@contextmanager
+def _staged(folder: Path) -> Iterator[Path]:
+    """Files reach the folder only once all of them are written."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as staging:
+        yield Path(staging)
+        for file in sorted(Path(staging).iterdir(), key=lambda file: file.name == SUMMARY):
+            _sync(file)
+            file.replace(folder / file.name)
+    _sync(folder)
+
+
+def _write_reports(result: Result, folder: Path, settings: Settings) -> None:
     if result.status == Status.ANALYSED:
         (folder / FHIR).write_text(transaction(result, settings), "utf-8")
     (folder / SUMMARY).write_text(Summary.of(result).model_dump_json(indent=2) + "\n", "utf-8")

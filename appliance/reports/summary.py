@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 import appliance
 from appliance.domain.measurements import Measurement
+from appliance.domain.predictions import Prediction
 from appliance.domain.regions import Location, Tls
 from appliance.domain.result import DISCLAIMER, ModelUsed, Quality, Result, Status
 from appliance.domain.slide import Clinical, SlideInfo
@@ -80,7 +81,7 @@ class Summary(BaseModel, frozen=True):
     thresholds: Thresholds
     timings: Mapping[str, float]
     measurements: Mapping[str, Value]
-    predictions: Mapping[str, Value] = {}
+    predictions: Mapping[str, Prediction]
     tls: tuple[TlsRow, ...]
 
     @classmethod
@@ -95,5 +96,6 @@ class Summary(BaseModel, frozen=True):
             thresholds=result.thresholds,
             timings=result.timings,
             measurements={name: Value.of(each) for name, each in result.measurements.items()},
+            predictions=result.predictions,
             tls=tuple(TlsRow.of(n, tls, result.slide) for n, tls in enumerate(result.tls, start=1)),
         )

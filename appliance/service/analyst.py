@@ -88,6 +88,7 @@ def _work(pipe: Connection, settings: Settings) -> None:
     while True:
         try:
             files, out = pipe.recv()
+            analyser = analyser.current()
             pipe.send(_outcome(analyser, files, out, pipe))
         except (EOFError, ConnectionError):
             return

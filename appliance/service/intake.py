@@ -18,20 +18,9 @@ from appliance.service.store import Arrival, Job, Store
 from appliance.service.tables import InboxFile
 from appliance.slides.dicom.header import parsing, read_header
 from appliance.slides.plain import file_id
+from appliance.slides.vendor import SUFFIXES
 
-SLIDE_SUFFIXES = {
-    ".dcm",
-    ".bif",
-    ".czi",
-    ".mrxs",
-    ".ndpi",
-    ".scn",
-    ".svs",
-    ".svslide",
-    ".tif",
-    ".tiff",
-    ".vms",
-}
+SLIDE_SUFFIXES = {".dcm", *SUFFIXES}
 """Other files that are not DICOM are the scanner's notes and thumbnails, and are passed over."""
 PARTIAL_SUFFIXES = {".part", ".partial", ".filepart", ".tmp", ".crdownload"}
 

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image, ImageCms
 
 from appliance.domain.geometry import Box, Mask, Rgb, Spacing
-from appliance.domain.slide import SlideInfo
+from appliance.domain.slide import Clinical, SlideInfo
 
 BLANK = 255
 """What absent tiles and the world beyond the edge look like: glass."""
@@ -86,6 +86,8 @@ class Slide:
     """Finest first. Each holds all the tissue that the finest one does."""
     icc_profile: bytes | None = None
     resources: ExitStack = field(default_factory=ExitStack)
+    clinical: Clinical = field(default_factory=Clinical)
+    """As far as its header states it."""
 
     def __enter__(self) -> Self:
         return self

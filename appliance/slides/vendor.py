@@ -12,6 +12,8 @@ from appliance.slides.plain import file_id, on_glass
 from appliance.slides.refusals import damaged, no_scale
 from appliance.slides.slide import Slide
 
+SUFFIXES = {".bif", ".czi", ".mrxs", ".ndpi", ".scn", ".svs", ".svslide", ".tif", ".tiff", ".vms"}
+
 
 @dataclass(frozen=True)
 class VendorLevel:

@@ -17,7 +17,8 @@ from appliance.domain.choices import Device
 from appliance.domain.errors import InputError
 from appliance.domain.geometry import Spacing
 from appliance.inference.network import Network
-from appliance.inference.packs import Task, find_pack
+from appliance.inference.packs import open_pack
+from appliance.inference.registry import SHIPPED
 from appliance.slides.plain import slide_of_array
 
 
@@ -27,13 +28,13 @@ class AsOnGpu(Network):
 
 @pytest.fixture(scope="module")
 def network():
-    return Network.load(find_pack(Task.CELLS), Device.CPU)
+    return Network.load(open_pack(SHIPPED / "cells"), Device.CPU)
 
 
 @pytest.fixture(scope="module")
 def batching():
     """What a GPU is given, the 32-bit graph and batches of equal tiles, run on the CPU."""
-    pack = find_pack(Task.CELLS)
+    pack = open_pack(SHIPPED / "cells")
     pack = replace(pack, manifest=pack.manifest.model_copy(update={"cpu_graph": None}))
     return AsOnGpu.load(pack, Device.CPU)
 

@@ -6,40 +6,62 @@ import pytest
 from appliance.domain.choices import Device
 from appliance.domain.errors import InputError, TryLaterError
 from appliance.inference import network
+from appliance.inference.manifests import Task
 from appliance.inference.network import CPU, Network
-from appliance.inference.packs import MANIFEST, SHIPPED, Task, find_pack
+from appliance.inference.packs import MANIFEST, open_pack
+from appliance.inference.registry import SHIPPED, Registry
 
 
 @pytest.fixture
-def site(tmp_path):
-    shutil.copytree(SHIPPED / "tls", tmp_path / "tls")
-    return tmp_path
+def registry(tmp_path):
+    return Registry(tmp_path / "models")
 
 
-def test_a_sites_pack_replaces_only_the_shipped_one_of_its_task(site):
-    assert find_pack(Task.TLS, site).folder == site / "tls"
-    assert find_pack(Task.CELLS, site).folder == SHIPPED / "cells"
+@pytest.fixture
+def copy(tmp_path):
+    """Of the shipped TLS pack, with some of its manifest changed."""
+
+    def copy(**changes):
+        folder = shutil.copytree(SHIPPED / "tls", tmp_path / "copy", dirs_exist_ok=True)
+        manifest = json.loads((folder / MANIFEST).read_text())
+        (folder / MANIFEST).write_text(json.dumps(manifest | changes))
+        return open_pack(folder)
+
+    return copy
 
 
-def test_changed_weights_are_not_loaded(site):
-    with (site / "tls" / "tls.onnx").open("ab") as file:
+def test_a_pack_is_used_from_its_activation_until_it_is_rolled_back(registry, copy):
+    shipped = registry.network(Task.TLS).id
+    registry.install(copy(version="a"))
+    assert registry.network(Task.TLS).id == shipped
+    registry.activate(registry.find("tls@a"))
+    registry.activate(copy(version="b"))
+    assert {"tls@b", "cells@1.0.0"} <= registry.active()
+    for expected in ("tls@a", shipped):
+        registry.roll_back()
+        assert registry.network(Task.TLS).id == expected
+
+
+def test_an_id_cannot_come_to_mean_another_pack(registry, copy):
+    with pytest.raises(InputError, match="new version"):
+        registry.install(copy(thresholds={}))
+
+
+def test_changed_weights_are_neither_loaded_nor_installed(registry, copy):
+    pack = copy(version="a")
+    with (pack.folder / "tls.onnx").open("ab") as file:
         file.write(b"\0")
-    with pytest.raises(InputError, match="does not match"):
-        Network.load(find_pack(Task.TLS, site))
+    for use in (Network.load, registry.install):
+        with pytest.raises(InputError, match="does not match"):
+            use(pack)
 
 
-def test_a_manifest_cannot_point_outside_its_pack(site):
-    manifest = json.loads((site / "tls" / MANIFEST).read_text())
-    manifest["graph"]["file"] = "../other.onnx"
-    (site / "tls" / MANIFEST).write_text(json.dumps(manifest))
-    with pytest.raises(InputError, match=r"graph\.file"):
-        find_pack(Task.TLS, site)
-
-
-def test_a_pack_in_the_wrong_folder_is_refused(site):
-    (site / "tls").rename(site / "cells")
-    with pytest.raises(InputError, match="not for cells"):
-        find_pack(Task.CELLS, site)
+@pytest.mark.parametrize(
+    "change", [{"version": "../up"}, {"graph": {"file": "../a.onnx", "sha256": ""}}]
+)
+def test_a_manifest_cannot_point_outside_its_pack(copy, change):
+    with pytest.raises(InputError, match=next(iter(change))):
+        copy(**change)
 
 
 @pytest.fixture
@@ -52,7 +74,7 @@ def cuda_moves_to_the_cpu(monkeypatch):
 
 @pytest.mark.usefixtures("cuda_moves_to_the_cpu")
 def test_the_record_names_what_ran_not_what_was_asked_for():
-    pack = find_pack(Task.CELLS)
+    pack = open_pack(SHIPPED / "cells")
     used = Network.load(pack, Device.AUTO).used
     assert (used.provider, used.sha256) == (CPU, pack.manifest.cpu_graph.sha256)
 
@@ -60,12 +82,12 @@ def test_the_record_names_what_ran_not_what_was_asked_for():
 @pytest.mark.usefixtures("cuda_moves_to_the_cpu")
 def test_cuda_fails_loudly_when_it_does_not_work():
     with pytest.raises(TryLaterError, match="CUDA"):
-        Network.load(find_pack(Task.CELLS), Device.CUDA)
+        Network.load(open_pack(SHIPPED / "cells"), Device.CUDA)
 
 
-@pytest.mark.parametrize("task", Task)
-def test_each_shipped_pack_has_a_card_with_its_terms(task):
-    pack = find_pack(task)
-    card = (pack.folder / "README.md").read_text()
-    assert pack.manifest.training_data
-    assert all(data.terms in card for data in pack.manifest.training_data)
+def test_each_shipped_pack_has_a_card_with_its_terms(registry):
+    assert len(registry.packs()) == 7
+    for pack in registry.packs():
+        card = (pack.folder / "README.md").read_text()
+        assert pack.manifest.training_data
+        assert all(data.terms in card for data in pack.manifest.training_data)

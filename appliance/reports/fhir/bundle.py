@@ -4,17 +4,21 @@ A conditional PUT would do as much, but Medplum allows only eight entries beside
 """
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from fhir.resources.R4B.bundle import Bundle
 
 import appliance
+from appliance.analysis.predicting import image_models
 from appliance.domain.measurements import HEADLINES
+from appliance.domain.predictions import Evidence
 from appliance.domain.result import DISCLAIMER, ModelUsed, Result
 from appliance.domain.settings import Settings
 from appliance.domain.slide import opaque_id
 from appliance.reports.fhir import observations, subject
 from appliance.reports.fhir.codes import HL7, LOINC, SNOMED, URI, Json, concept
+from appliance.reports.fhir.predictions import of_prediction
 
 BY_AI = {
     "system": f"{HL7}v3-ObservationValue",
@@ -42,13 +46,14 @@ class _Entries:
         return {"reference": urn}
 
 
-def transaction(result: Result, settings: Settings) -> str:
+def transaction(result: Result, settings: Settings, ticked: Collection[str] = ()) -> str:
+    """Of the estimates, it holds those validated at this site and those that a signer ticked."""
     slide, identity, entries = result.slide.id, result.slide.identity, _Entries()
     about = {"subject": subject.patient(identity, settings)}
     specimen = entries.put(subject.specimen(identity, settings) | about, slide)
     study = subject.imaging_study(identity, specimen)
     studies = [entries.put(study | about, slide)] if study else None
-    models = [entries.put(_device(model), model.sha256) for model in result.models]
+    models = [entries.put(_device(m), m.sha256, m.version) for m in image_models(result.models)]
     shared = about | {
         "meta": {"security": [BY_AI, TEST_DATA] if result.slide.synthetic else [BY_AI]},
         "status": "preliminary",
@@ -67,6 +72,11 @@ def transaction(result: Result, settings: Settings) -> str:
         name: observations.of_measurement(each) for name, each in result.measurements.items()
     }
     findings["tls_count"] |= observations.members(result.tls)
+    for name, each in result.predictions.items():
+        if each.value is not None and (each.evidence == Evidence.SITE or name in ticked):
+            model = next(m for m in result.models if m.task.startswith(f"{name}-"))
+            models.append(entries.put(_device(model), model.sha256, model.version))
+            findings[name] = of_prediction(each) | {"device": models[-1]}
     results = [entries.put(observation | own, slide, name) for name, own in findings.items()]
     report = shared | {
         "resourceType": "DiagnosticReport",

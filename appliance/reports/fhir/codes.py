@@ -4,6 +4,7 @@ from typing import Any, TypeAlias
 
 import appliance
 from appliance.domain.measurements import CATALOGUE, CATEGORY_LABELS
+from appliance.domain.predictions import LABELS, Endpoint, Evidence
 from appliance.domain.regions import Location
 from appliance.domain.slide import opaque_id
 
@@ -15,12 +16,30 @@ DICOM = "http://dicom.nema.org/resources/ontology/DCM"
 HL7 = "http://terminology.hl7.org/CodeSystem/"
 URI = "urn:ietf:rfc:3986"
 
+
+def predicted_code(endpoint: Endpoint) -> str:
+    return f"predicted-{endpoint.replace('_', '-')}"
+
+
 OWN_CONCEPTS: dict[str, tuple[str, str]] = {
     **{each.code: (each.label, each.meaning) for each in CATALOGUE.values()},
     **{
         code: (label, "A value of a categorical measurement.")
         for code, label in CATEGORY_LABELS.items()
     },
+    **{
+        predicted_code(endpoint): (
+            label,
+            "An estimate from H&E, and no test result. Its note says of what.",
+        )
+        for endpoint, label in LABELS.items()
+    },
+    "evidence": ("Evidence", "What an estimate rests on."),
+    **{f"evidence-{each}": (each.capitalize(), each.meaning) for each in Evidence},
+    "risk-group": ("Risk group", "The side of the fitted threshold on which the risk lies."),
+    "high-risk": ("High risk", "Above the fitted threshold."),
+    "low-risk": ("Low risk", "At or below the fitted threshold."),
+    "hazard-ratio": ("Hazard ratio", "Of the high-risk group against the low-risk one."),
     "tls": ("Tertiary lymphoid structure", "One TLS; its value is its maturity."),
     "with-germinal-centre": ("With germinal centre", "A mature TLS."),
     "without-germinal-centre": ("Without germinal centre", "A TLS in which none was found."),

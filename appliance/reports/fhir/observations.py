@@ -14,7 +14,7 @@ def of_measurement(measurement: Measurement) -> Json:
         return code | {"dataAbsentReason": reason | {"text": measurement.absent_reason}}
     if isinstance(value, str):
         return code | {"valueCodeableConcept": own_concept(value)}
-    return code | _quantity(value, measurement.unit)
+    return code | quantity(value, measurement.unit)
 
 
 def members(all_tls: Sequence[Tls]) -> Json:
@@ -30,13 +30,13 @@ def members(all_tls: Sequence[Tls]) -> Json:
 
 def _of_tls(tls: Tls) -> Json:
     parts = {
-        "tls-area": _quantity(round(tls.area_um2 / 1e6, 5), Unit.MM2),
-        "tls-lymphocyte-count": _quantity(tls.lymphocyte_count, Unit.COUNT),
-        "tls-lymphocyte-density": _quantity(tls.lymphocytes_per_mm2, Unit.PER_MM2),
-        "tls-confidence": _quantity(tls.aggregate.confidence, Unit.COUNT),
+        "tls-area": quantity(round(tls.area_um2 / 1e6, 5), Unit.MM2),
+        "tls-lymphocyte-count": quantity(tls.lymphocyte_count, Unit.COUNT),
+        "tls-lymphocyte-density": quantity(tls.lymphocytes_per_mm2, Unit.PER_MM2),
+        "tls-confidence": quantity(tls.aggregate.confidence, Unit.COUNT),
     }
     if tls.location and tls.distance_to_tumour_um is not None:
-        parts["tls-distance"] = _quantity(tls.distance_to_tumour_um, Unit.UM)
+        parts["tls-distance"] = quantity(tls.distance_to_tumour_um, Unit.UM)
         parts["tls-location"] = {"valueCodeableConcept": own_concept(tls.location)}
     return {
         "code": own_concept("tls"),
@@ -45,7 +45,7 @@ def _of_tls(tls: Tls) -> Json:
     }
 
 
-def _quantity(value: float, unit: Unit) -> Json:
+def quantity(value: float, unit: Unit) -> Json:
     return {
         "valueQuantity": {
             "value": value,

@@ -12,6 +12,7 @@ from appliance.domain.errors import Cause, SlideRefusedError
 from appliance.domain.geometry import Box, Mask, Spacing
 from appliance.domain.maps import MAP_UM
 from appliance.domain.slide import Identity, SlideInfo, opaque_id
+from appliance.slides.dicom.clinical import stated_clinical
 from appliance.slides.dicom.codecs import Decoder
 from appliance.slides.dicom.completeness import (
     check_parts,
@@ -63,7 +64,8 @@ def open_series(headers: Sequence[Header], mpp: float | None = None) -> DicomSli
             synthetic=scanner == SYNTHETIC_SCANNER,
         )
         profile = nested(dataset, "OpticalPathSequence", "ICCProfile")
-        return DicomSlide(info, levels, profile, resources.pop_all())
+        clinical = stated_clinical(dataset)
+        return DicomSlide(info, levels, profile, resources.pop_all(), clinical)
 
 
 def _volumes(headers: Sequence[Header]) -> list[Header]:
