@@ -1,7 +1,8 @@
-"""`lymphlens analyze`."""
+"""`lymphlens analyze` and `lymphlens update`."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,11 +10,15 @@ from appliance.cli.console import (
     NOT_SCORED,
     ConfigOption,
     DeviceOption,
+    HistologyOption,
+    SpecimenOption,
     fail,
     print_figures,
     progress_bars,
 )
-from appliance.domain.choices import Histology, SpecimenType
+
+if TYPE_CHECKING:
+    from appliance.domain.result import Result
 
 
 def analyze(
@@ -24,8 +29,8 @@ def analyze(
     out: Annotated[
         Path, typer.Option(file_okay=False, help="The folder to write the results into.")
     ],
-    histology: Annotated[Histology | None, typer.Option(case_sensitive=False)] = None,
-    specimen: Annotated[SpecimenType | None, typer.Option(case_sensitive=False)] = None,
+    histology: HistologyOption = None,
+    specimen: SpecimenOption = None,
     pretreated: Annotated[
         bool, typer.Option("--pretreated", help="Treated before sampling.")
     ] = False,
@@ -52,6 +57,34 @@ def analyze(
             progress=progress,
         )
     write_result(result, out, settings)
+    _report(result)
+
+
+def update(
+    folder: Annotated[Path, typer.Argument(help="A folder that `analyze` wrote.")],
+    histology: HistologyOption = None,
+    specimen: SpecimenOption = None,
+    pretreated: Annotated[bool | None, typer.Option("--pretreated/--untreated")] = None,
+    config: ConfigOption = None,
+) -> None:
+    """Set a result's clinical facts and renew its estimates, without reading the slide."""
+    from appliance.analysis.predicting import Predictors
+    from appliance.analysis.tiling import Crew
+    from appliance.domain.settings import load_settings
+    from appliance.domain.slide import Clinical
+    from appliance.inference.registry import Registry
+    from appliance.reports.folder import read_result, rewrite_reports
+
+    settings, result = load_settings(config), read_result(folder)
+    clinical = Clinical(histology, specimen).over(result.clinical)
+    if pretreated is not None:
+        clinical = replace(clinical, pretreated=pretreated)
+    result = Predictors(Registry(settings.models)).applied(result, clinical, Crew(settings.threads))
+    rewrite_reports(result, folder, settings)
+    _report(result)
+
+
+def _report(result: "Result") -> None:
     if hold := result.quality.hold:
         fail(hold.message, NOT_SCORED)
     measured = [each for each in result.measurements.values() if each.value is not None]
@@ -59,3 +92,7 @@ def analyze(
     for reason in dict.fromkeys(each.absent_reason for each in result.measurements.values()):
         if reason:
             print(f"Not all was measured. {reason}")
+    print("\nEstimates, not measurements")
+    for each in result.predictions.values():
+        note = each.absent_reason or f"It estimates {each.predicts}. Evidence: {each.evidence}."
+        print(f"{each.label}: {each}. {note}")

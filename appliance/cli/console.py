@@ -1,14 +1,17 @@
 """What the commands share: options, progress bars, and the exit status for each kind of error."""
 
+import re
 import sys
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, NoReturn, TypeAlias
 
 import typer
 
-from appliance.domain.choices import Device
+from appliance.domain.choices import Device, Histology, SpecimenType
 from appliance.domain.errors import InputError, LymphLensError, SlideRefusedError
 from appliance.domain.progress import Progress
 
@@ -18,10 +21,33 @@ ConfigOption: TypeAlias = Annotated[
     Path | None,
     typer.Option("--config", envvar="LYMPHLENS_CONFIG", help="A TOML file of settings."),
 ]
+HistologyOption: TypeAlias = Annotated[Histology | None, typer.Option(case_sensitive=False)]
+SpecimenOption: TypeAlias = Annotated[SpecimenType | None, typer.Option(case_sensitive=False)]
 DeviceOption: TypeAlias = Annotated[
     Device | None,
     typer.Option(case_sensitive=False, help="auto, the default, takes CUDA when it works."),
 ]
+
+
+def _checked_version(version: str) -> str:
+    from appliance.inference.manifests import VERSION_PATTERN
+
+    if version and not re.match(VERSION_PATTERN, version):
+        raise typer.BadParameter("Use up to 60 letters, digits, dots and hyphens.")
+    return version or time.strftime("site-%Y%m%d-%H%M%S")
+
+
+VersionOption: TypeAlias = Annotated[
+    str,
+    typer.Option(
+        callback=_checked_version, help="What reports will call it; by default, the time."
+    ),
+]
+
+
+def require_extra(extra: str, module: str) -> None:
+    if not find_spec(module):
+        fail(f'This needs the `{extra}` extra: pip install ".[{extra}]".', FAILED)
 
 
 def fail(message: str, status: int) -> NoReturn:

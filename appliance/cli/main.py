@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import appliance
-from appliance.cli import analyze, models, serve, train
+from appliance.cli import analyze, cohort, features, models, serve, train
 from appliance.cli.console import exit_statuses
 
 app = typer.Typer(
@@ -16,7 +16,10 @@ app = typer.Typer(
 )
 app.command()(serve.demo)
 app.command()(analyze.analyze)
+app.command()(analyze.update)
 app.command()(serve.serve)
+app.command()(features.features)
+app.add_typer(cohort.app, name="cohort")
 app.add_typer(models.app, name="models")
 app.add_typer(train.app, name="train")
 

@@ -1,14 +1,20 @@
 """`lymphlens train`."""
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 import typer
 
-from appliance.cli.console import FAILED, ConfigOption, fail, print_figures, progress_bars
+from appliance.cli.console import (
+    ConfigOption,
+    VersionOption,
+    print_figures,
+    progress_bars,
+    require_extra,
+)
 
 if TYPE_CHECKING:
+    from appliance.inference.manifests import Manifest
     from appliance.inference.packs import Pack
     from appliance.training.loop import Schedule
 
@@ -19,7 +25,6 @@ app = typer.Typer(
 Out: TypeAlias = Annotated[Path, typer.Option(file_okay=False, help="The folder of the new pack.")]
 Steps: TypeAlias = Annotated[int, typer.Option(min=1)]
 Seed: TypeAlias = Annotated[int, typer.Option(min=0)]
-Version: TypeAlias = Annotated[str, typer.Option(help="What reports will call this pack.")]
 Checkpoint: TypeAlias = Annotated[
     Path | None, typer.Option(dir_okay=False, help="Saved as training goes, and resumed from.")
 ]
@@ -33,8 +38,7 @@ Terms: TypeAlias = Annotated[str, typer.Option(help="Their terms of use, for the
 
 @app.callback()
 def _require_extra() -> None:
-    if not find_spec("torch"):
-        fail('Training needs the `train` extra: pip install ".[train]".', FAILED)
+    require_extra("train", "torch")
 
 
 @app.command()
@@ -46,7 +50,7 @@ def cells(
     ] = None,
     steps: Steps = 20_000,
     seed: Seed = 0,
-    version: Version = "site",
+    version: VersionOption = "",
     checkpoint: Checkpoint = None,
 ) -> None:
     """Train the cell network on images with labelled nuclei."""
@@ -67,13 +71,13 @@ def compartments(
     slides: SlidesOption = None,
     steps: Steps = 4000,
     seed: Seed = 0,
-    version: Version = "site",
+    version: VersionOption = "",
     checkpoint: Checkpoint = None,
     credit: Credit = "the site's own labels",
     terms: Terms = "the site's own",
 ) -> None:
     """Train the compartment network on masks, labelled patches and outlines."""
-    from appliance.inference.packs import TrainingData
+    from appliance.inference.manifests import TrainingData
     from appliance.training.annotations import read_annotated
     from appliance.training.compartments.recipe import train_compartments
 
@@ -90,7 +94,7 @@ def tls(
     slides: SlidesOption = None,
     steps: Steps = 1200,
     seed: Seed = 0,
-    version: Version = "site",
+    version: VersionOption = "",
     checkpoint: Checkpoint = None,
     credit: Credit = "the site's own labels",
     terms: Terms = "the site's own",
@@ -98,7 +102,7 @@ def tls(
 ) -> None:
     """Train the TLS network on slides in which every TLS is outlined."""
     from appliance.domain.settings import load_settings
-    from appliance.inference.packs import TrainingData
+    from appliance.inference.manifests import TrainingData
     from appliance.training.annotations import read_annotated
     from appliance.training.tls.examples import load_examples
     from appliance.training.tls.recipe import train_tls
@@ -116,6 +120,6 @@ def _schedule(steps: int, seed: int, checkpoint: Path | None) -> "Schedule":
     return Schedule(steps, seed, checkpoint)
 
 
-def _announce(pack: "Pack") -> None:
+def _announce(pack: "Pack[Manifest]") -> None:
     thresholds = {f"threshold {name}": value for name, value in pack.manifest.thresholds.items()}
     print_figures({"pack": pack.folder, **thresholds, **pack.manifest.performance})

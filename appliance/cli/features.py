@@ -1,0 +1,66 @@
+"""`lymphlens features`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from appliance.cli.console import (
+    ConfigOption,
+    DeviceOption,
+    HistologyOption,
+    SpecimenOption,
+    progress_bars,
+)
+from appliance.domain.errors import InputError
+
+
+def features(
+    sources: Annotated[
+        list[Path],
+        typer.Argument(
+            help="Slides, finished results, or folders of them; with --marker, one table of cells."
+        ),
+    ],
+    out: Annotated[
+        Path,
+        typer.Option(dir_okay=False, help="The CSV file. A run that was stopped carries on in it."),
+    ],
+    all_tiles: Annotated[bool, typer.Option("--all-tiles", help="Use every tumour tile.")] = False,
+    marker: Annotated[
+        list[str] | None, typer.Option(help="A marker's column; may be repeated.")
+    ] = None,
+    histology: HistologyOption = None,
+    specimen: SpecimenOption = None,
+    mpp: Annotated[
+        float | None,
+        typer.Option(min=0.001, help="µm per pixel, or per unit of the table's x and y."),
+    ] = None,
+    device: DeviceOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Compute the papers' features of many slides into one table."""
+    from appliance.cohort.extraction import Extractor, write_rows
+    from appliance.domain.settings import load_settings
+    from appliance.domain.slide import Clinical
+
+    settings = load_settings(
+        config, device=device, features={"all_tiles": True} if all_tiles else None
+    )
+    with progress_bars() as progress:
+        if marker:
+            from appliance.cohort.multiplex import marker_features
+
+            if len(sources) != 1 or out.resolve() == sources[0].resolve():
+                raise InputError(
+                    "With --marker, give one table of cells and another file for --out."
+                )
+            rows = marker_features(sources[0], marker, mpp or 1.0, settings.features, progress)
+            write_rows(rows, list({name: None for row in rows for name in row}), out)
+            return
+        problems = Extractor(settings, Clinical(histology, specimen), mpp).write(
+            sources, out, progress
+        )
+    for problem in problems:
+        print(problem, file=sys.stderr)

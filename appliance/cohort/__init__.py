@@ -1,0 +1,1 @@
+"""The workbench: fit and evaluate predictors on a site's own patients."""

@@ -1,0 +1,134 @@
+"""A few steps on drawn tissue: enough to show that each command makes a pack that runs."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+import torch
+from PIL import Image
+
+import appliance
+from appliance.domain.errors import InputError
+from appliance.training.cells.fit import fit_network
+from appliance.training.cells.labels import _index, load_images
+from appliance.training.loop import Schedule
+from appliance.training.tally import Tally
+from appliance.training.tls.scoring import match
+from tests.command import run
+
+
+@pytest.fixture(scope="module")
+def labels(drawing, tmp_path_factory):
+    folder, rows = tmp_path_factory.mktemp("labels"), []
+    for number, split in enumerate(["train", "train", "train", "test"]):
+        corner = np.array([1800 + 256 * number, 1300])
+        Image.fromarray(drawing.rgb[1300:1556, corner[0] : corner[0] + 256]).save(
+            folder / f"{number}.jpg"
+        )
+        inside = ((drawing.xy >= corner) & (drawing.xy < corner + 256)).all(axis=1)
+        x, y = (drawing.xy[inside] - corner).T
+        pd.DataFrame({"X": x, "Y": y, "Class": drawing.kind[inside]}).to_csv(
+            folder / f"{number}.csv", sep=";"
+        )
+        rows.append((f"{number}.jpg", split, f"patient {number}"))
+    pd.DataFrame(rows, columns=["image", "split", "group"]).to_csv(
+        folder / "index.csv", index=False
+    )
+    return folder
+
+
+def test_a_sites_labels_give_a_cell_pack_that_can_be_scored_and_activated(
+    labels, tmp_path, small_rgb
+):
+    run("train", "cells", labels, "--out", tmp_path / "pack", "--steps", 100, "--version", "own")
+    scores = dict(
+        line.rsplit(maxsplit=1)
+        for line in run("models", "evaluate", labels, "--pack", tmp_path / "pack").splitlines()
+    )
+    assert float(scores["site nucleus F1"]) > 0.7
+    shipped = appliance.detect_cells(small_rgb, 0.5)
+    run("models", "activate", tmp_path / "pack")
+    assert not np.array_equal(appliance.detect_cells(small_rgb, 0.5).xy, shipped.xy)
+    assert str(tmp_path.parent).encode() not in (tmp_path / "pack" / "cells.onnx").read_bytes()
+
+
+def test_a_resumed_run_equals_one_that_never_stopped(labels, tmp_path, monkeypatch):
+    monkeypatch.setattr("appliance.training.loop.CHECKPOINT_EVERY", 2)
+    images, schedule = load_images([labels], ["train"]), Schedule(4, 7, tmp_path / "run.pt")
+
+    def stop(stage, done, total):
+        if done == 3:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fit_network(images, schedule, stop)
+    resumed, whole = (fit_network(images, each).state_dict() for each in (schedule, Schedule(4, 7)))
+    assert all(torch.equal(resumed[name], whole[name]) for name in whole)
+
+
+def test_no_patient_is_in_two_splits_and_sources_can_be_chosen(data):
+    rows = pd.DataFrame([row.model_dump() for row in _index(data / "nuclei")])
+    assert (rows.groupby("group").split.nunique() == 1).all()
+    assert {image.source_name for image in load_images([data / "nuclei"], ["val"], ["consep"])} == {
+        "consep"
+    }
+
+
+def annotate(folder, slide, outline, name):
+    feature = {
+        "type": "Feature",
+        "geometry": shapely.geometry.mapping(outline),
+        "properties": {"classification": {"name": name}},
+    }
+    (folder / "slide.geojson").write_text(json.dumps([feature]))
+    (folder / "slides.csv").write_text(f"slide,annotations\n{slide},slide.geojson\n")
+    return folder / "slides.csv"
+
+
+def test_qupath_outlines_train_and_score_a_tls_pack(
+    synthetic_slide, drawing, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("appliance.training.tls.recipe.VALIDATION_SCENES", 8)
+    table = annotate(tmp_path, synthetic_slide, drawing.follicle, "tls")
+    run("train", "tls", table, "--out", tmp_path / "pack", "--steps", 60)
+    for pack in ("tls", tmp_path / "pack"):
+        scores = dict(
+            line.rsplit(maxsplit=1)
+            for line in run("models", "evaluate", table, "--pack", pack).splitlines()
+        )
+        assert float(scores["pixel AUROC"]) > 0.9
+        assert "specificity at 99% sensitivity" in scores
+    with pytest.raises(InputError, match="'TSL'"):
+        run("models", "evaluate", annotate(tmp_path, synthetic_slide, drawing.follicle, "TSL"))
+
+
+def test_embeddings_are_exported_per_tls(synthetic_slide, tmp_path):
+    run("analyze", synthetic_slide, "--out", tmp_path / "result")
+    run("models", "embeddings", tmp_path / "result", "--out", tmp_path / "tls.csv")
+    table = pd.read_csv(tmp_path / "tls.csv")
+    assert table.shape == (1, 36)
+    assert table.iloc[0, 4:].astype(float).std() > 0
+
+
+def test_masks_train_a_compartment_pack(drawing, tmp_path, monkeypatch):
+    """From random weights, so that the test downloads nothing."""
+    monkeypatch.setattr(
+        "appliance.training.compartments.network.CompartmentNetwork.start_from_imagenet",
+        lambda _: None,
+    )
+    rgb = drawing.rgb[800:2000:2, 800:2000:2]
+    Image.fromarray(rgb).save(tmp_path / "field.jpg")
+    Image.fromarray(np.where(rgb[..., 1] < 150, 1, 2).astype(np.uint8)).save(tmp_path / "field.png")
+    (tmp_path / "index.csv").write_text("image,split,mpp\nfield.jpg,train,1\nfield.jpg,test,1\n")
+    run("train", "compartments", tmp_path, "--out", tmp_path / "pack", "--steps", 5)
+    assert "stroma Dice" in run("models", "evaluate", tmp_path, "--pack", tmp_path / "pack")
+
+
+def test_objects_match_by_half_overlap_and_only_once():
+    left, right = shapely.box(0, 0, 10, 10), shapely.box(20, 0, 30, 10)
+    assert match([shapely.box(5, 0, 15, 10)], [left]) == Tally(1, 1, 1)
+    assert match([shapely.box(6, 0, 15, 10)], [left]) == Tally(0, 1, 1)
+    assert match([shapely.box(0, 0, 30, 10)], [left, right]) == Tally(1, 1, 2)
+    assert match([left, right], [left], ignored=[right]) == Tally(1, 1, 1)
