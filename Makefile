@@ -1,0 +1,70 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PUBLIC_DATA ?= ../shared/data
+export PUBLIC_DATA
+
+.PHONY: demo test lint accuracy tls-study workbench benchmark check-install \
+	models cells-model compartments-model tls-model predictors
+
+demo: .venv/base
+	$(BIN)/lymphlens demo
+
+test: .venv/dev
+	$(BIN)/pytest
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/base: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable .
+	touch $@
+
+.venv/dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --editable '.[cohort,train,dev]'
+	touch $@ .venv/base
+
+# The long checks. docs/validation.md has their figures.
+
+accuracy: .venv/dev
+	$(BIN)/python -m validation.accuracy
+
+tls-study: .venv/dev
+	$(BIN)/python -m validation.tls
+
+workbench: .venv/dev
+	$(BIN)/python -m validation.workbench
+
+benchmark: .venv/dev
+	$(PIP) --no-deps instanseg-torch einops
+	$(BIN)/python -m validation.speed
+
+check-install: .venv/dev
+	$(BIN)/python -m validation.install
+
+# The shipped packs. Training resumes from build/checkpoints; delete that to start afresh.
+
+TRAINED = --version 1.0.0 --checkpoint build/checkpoints/$@.pt
+ATLAS := --slides $(PUBLIC_DATA) --terms MIT --credit 'Pathology Atlas, Balci; model-labelled outlines'
+
+models: cells-model compartments-model tls-model predictors
+
+cells-model: .venv/dev
+	$(BIN)/python -m validation.uniform_fields
+	$(BIN)/lymphlens train cells $(PUBLIC_DATA)/nuclei build/uniform-fields --out models/cells $(TRAINED)
+
+compartments-model: .venv/dev
+	$(BIN)/lymphlens train compartments $(PUBLIC_DATA)/regions $(PUBLIC_DATA)/patches \
+		--annotations validation/labels/regions.csv --out models/compartments $(ATLAS) $(TRAINED)
+
+tls-model: .venv/dev
+	$(BIN)/lymphlens train tls validation/labels/regions.csv --out models/tls $(ATLAS) $(TRAINED)
+
+predictors: .venv/dev
+	$(BIN)/python -m validation.predictors --out models
