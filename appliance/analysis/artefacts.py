@@ -2,16 +2,18 @@
 
 import cv2
 import numpy as np
+import shapely
 from numpy.typing import NDArray
 
 from appliance.analysis.detail import Detail
 from appliance.analysis.shapes import (
     closed,
     filled,
+    footprint,
     grown,
-    local_mean,
     opened,
     outlines,
+    window,
     without_holes,
     without_specks,
 )
@@ -27,6 +29,9 @@ NARROWEST_STROKE_UM = 80.0
 COMPRESSION_NOISE = 1.5
 """The curvature, in grey levels, that rounding and JPEG leave in a perfectly smooth image."""
 SMALLEST_BUBBLE_UM = 200.0
+FAINTEST_FOLD, FOLD_SURROUNDINGS_UM = 0.9, 150.0
+FOLD_BLUER_BY = 0.06
+"""The most by which a fold's ratio of red to green absorbance exceeds its surroundings'."""
 
 
 def find_artefacts(survey: Survey, detail: Detail, thresholds: Thresholds) -> NDArray[np.uint8]:
@@ -73,25 +78,31 @@ def _blur(tissue: Mask, detail: Detail, min_sharpness: float) -> Mask:
 
 
 def _pigment(tissue: Mask, detail: Detail, max_share: float) -> Mask:
-    sooty = cv2.blur(np.ascontiguousarray(detail.carbon), (3, 3)) > 255 * max_share
-    return without_specks(sooty & grown(tissue, 48), 1000) if sooty.any() else sooty
+    sooty = cv2.blur(np.ascontiguousarray(detail.carbon), (5, 5)) > 255 * max_share
+    return without_specks(closed(sooty, 16) & grown(tissue, 48), 1500) if sooty.any() else sooty
 
 
 def _folds(survey: Survey) -> Mask:
-    """Long streaks much darker than both their surroundings and almost all other tissue."""
-    tissue, green = survey.tissue, np.asarray(cv2.blur(survey.absorbance[..., 1], (3, 3)), np.uint8)
-    if not tissue.any():
-        return tissue
-    dark = without_specks(tissue & (green > 1.3 * np.percentile(green[tissue], 90)), 4000)
-    if not dark.any():
-        return dark
-    rest = tissue & ~dark
-    dark &= green * local_mean(rest, 400) > 1.7 * local_mean(green * rest, 400)
-    streaks = [
-        shape
-        for shape in outlines(closed(dark, 16))
-        if shape.area > 4000 and shape.exterior.length**2 > 22 * shape.convex_hull.area
-    ]
+    """Long streaks much darker than their surroundings, yet of the same hue.
+
+    A TLS or a strand of tumour is as dark, but bluer: its darkness comes from nuclei.
+    """
+    tissue, absorbance = survey.tissue, survey.absorbance
+    green = np.asarray(cv2.blur(absorbance[..., 1], (3, 3)), np.uint8)
+    floor = max(FAINTEST_FOLD * ABSORBANCE_SCALE, 1.3 * np.percentile(green[tissue], 90))
+    streaks = []
+    for shape in outlines(closed(without_specks(tissue & (green > floor), 4000), 16)):
+        if (2 * shapely.minimum_bounding_radius(shape)) ** 2 < 4 * shape.area:
+            continue
+        box, near = footprint(shape.buffer(FOLD_SURROUNDINGS_UM), tissue.shape)
+        inside = window([shape], box)
+        around = near & ~grown(inside, FRINGE_UM) & tissue[box.slices]
+        if inside.any() and around.any():
+            own, other = (
+                absorbance[box.slices][mask].mean(axis=0) + 1 for mask in (inside, around)
+            )
+            if own[1] > 1.7 * other[1] and own[0] / own[1] < other[0] / other[1] + FOLD_BLUER_BY:
+                streaks.append(shape)
     return filled(streaks, tissue.shape)
 
 

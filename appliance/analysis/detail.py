@@ -7,9 +7,9 @@ from appliance.domain.geometry import Box, Rgb
 from appliance.domain.maps import MAP_UM
 from appliance.slides.slide import paste, shrink
 
-CARBON_BRIGHTEST = (70.0, 62.0, 58.0)
-"""Even the densest nucleus lets more blue through than this."""
-CARBON_TINT = 12
+CARBON_BRIGHTEST = (88.0, 75.0, 76.0)
+"""Of a 1 µm pixel that is mostly carbon."""
+CARBON_TINT = 14
 """Carbon passes blue no better than green, give or take this; haematoxylin does."""
 
 

@@ -54,6 +54,13 @@ def footprint(
     return box, shapely.contains_xy(outline, (x + 0.5) * um, (y + 0.5) * um)
 
 
+def window(shapes: Iterable[shapely.Geometry], box: Box) -> Mask:
+    """As `filled`, within a box of map pixels."""
+    corner = np.multiply(box[:2], MAP_UM)
+    moved = [shapely.transform(shape, lambda xy: xy - corner) for shape in shapes]
+    return filled(moved, (box.height, box.width))
+
+
 def distance_to(mask: Mask, um: float = MAP_UM) -> NDArray[np.float32]:
     """From each pixel to the nearest one of the mask; huge where the mask is empty."""
     distance = cv2.distanceTransform(_bytes(~mask), cv2.DIST_L2, cv2.DIST_MASK_5)

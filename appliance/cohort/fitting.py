@@ -139,7 +139,12 @@ def fit_survival(cohort: Cohort, groups: Groups, plan: Plan) -> Fit:
     )
     report.heading(f"The model: {group}")
     report.table(
-        pd.DataFrame({"Input": model.scaling.names, "Log hazard over its range": model.weights})
+        pd.DataFrame(
+            {
+                "Input": model.scaling.names,
+                "LASSO weight, for the input scaled from 0 to 1": model.weights,
+            }
+        )
     )
     clinical_context(report, cohort, "held-out risk score", held_out.risk)
     return Fit(pack, report, pd.Series(held_out.risk, inputs.index))

@@ -1,4 +1,4 @@
-"""Cut-offs that shape a result, each with its reason. Only those that say so are published."""
+"""Cut-offs that shape a result."""
 
 from typing import Annotated, TypeAlias
 
@@ -9,6 +9,8 @@ Amount: TypeAlias = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class Thresholds(BaseModel):
+    """Each has its reason. Only those that say so are published."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
 
     min_tissue_mm2: Amount = 0.1
@@ -23,7 +25,7 @@ class Thresholds(BaseModel):
     """A slide whose small nuclei are wider is held: its stated spacing is too coarse."""
     min_sharpness: Amount = 0.38
     """Tissue with less fine detail, relative to coarse, is left out as blurred."""
-    max_pigment_share: Share = 0.15
+    max_pigment_share: Share = 0.1
     """Tissue with more carbon hides too many of its nuclei, and is left out."""
 
     min_tumour_mm2: Amount = 0.05

@@ -61,7 +61,7 @@ def _voronoi(mesh: _Mesh, side: float) -> Features:
     _, first, cell, sizes = np.unique(
         owner, return_index=True, return_inverse=True, return_counts=True
     )
-    place = np.arange(len(owner)) - first[cell]
+    place = np.asarray(np.arange(len(owner)) - first[cell], np.intp)
     following = offsets[first[cell] + (place + 1) % sizes[cell]]
     areas = np.bincount(cell, _cross(offsets, following)) / 2
     perimeters = np.bincount(cell, np.hypot(*(following - offsets).T))

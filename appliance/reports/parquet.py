@@ -26,7 +26,8 @@ def write_cells(cells: Cells, path: Path) -> None:
         "score": cells.score,
         "outline": pa.FixedSizeListArray.from_arrays(pa.array(steps.ravel()), RAYS),
     }
-    parquet.write_table(pa.table(columns, metadata={"outline": OUTLINE_NOTE}), path)
+    table = pa.table(columns, metadata={"outline": OUTLINE_NOTE})
+    parquet.write_table(table, path, use_dictionary=["kind", "outline.list.element"])
 
 
 def read_cells(path: Path, spacing: Spacing) -> Cells:

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 import appliance
 from appliance.analysis.pipeline import Analyser
@@ -110,6 +111,16 @@ def test_a_clean_section_loses_nothing(clean):
     assert (
         clean.measurements["artefact_area"].value < 0.01 * clean.measurements["tissue_area"].value
     )
+
+
+@pytest.mark.parametrize("name", ["pancreas-3", "pancreas-4", "colon-carcinoma-1", "node-cortex"])
+@pytest.mark.parametrize("darker", [1.0, 1.7])
+def test_dark_aggregates_and_glands_in_pale_tissue_are_no_artefacts(analyse, data, name, darker):
+    rgb = np.asarray(Image.open(data / "fields" / f"{name}.jpg"))
+    lost = analyse(
+        (250 * (rgb / 250.0) ** darker).clip(0, 255).astype(np.uint8)
+    ).quality.artefact_mm2
+    assert sum(lost.values()) < 0.01
 
 
 def test_a_large_pen_mark_on_the_glass_does_not_hold_a_small_biopsy(analyse, small_rgb):

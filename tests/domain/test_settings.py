@@ -7,7 +7,8 @@ from appliance.domain.settings import load_settings
 def test_flags_win_over_variables_and_variables_over_the_file(tmp_path, monkeypatch):
     file = tmp_path / "site.toml"
     file.write_text(
-        "device = 'CPU'\nport = 1\nmetrics_port = 1\nthreads = 1\n[thresholds]\nmargin_um = 1\ntumour_gap_um = 1"
+        "device = 'CPU'\nport = 1\nmetrics_port = 1\nthreads = 1\n"
+        "[thresholds]\nmargin_um = 1\ntumour_gap_um = 1"
     )
     for name in ("PORT", "METRICS_PORT", "THRESHOLDS__MARGIN_UM"):
         monkeypatch.setenv(f"LYMPHLENS_{name}", "2")

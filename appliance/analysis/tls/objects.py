@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 
 from appliance.analysis.shapes import (
     closed,
-    filled,
     footprint,
     grown,
     outlines,
+    window,
     without_holes,
     without_specks,
 )
 from appliance.analysis.tls.confidence import FEATURE_STRIDE, GRID_UM, Confidence, Zone
 from appliance.analysis.tls.contour import NEIGHBOURHOOD_SIGMA_UM, refine
 from appliance.domain.cells import CellKind, Cells
-from appliance.domain.geometry import Box, Mask
+from appliance.domain.geometry import Mask
 from appliance.domain.maps import MAP_UM, Maps, count_map
 from appliance.domain.regions import Aggregate
 from appliance.domain.thresholds import Thresholds
@@ -108,16 +108,10 @@ def _refined(
     """Its germinal centres stay inside it, although they are poor in small lymphocytes."""
     room = candidate.envelope.buffer(2 * NEIGHBOURHOOD_SIGMA_UM, join_style="mitre")
     box, _ = footprint(room, lymphocytes.counts.shape)
-    start, kept = (_window(shapes, box) for shapes in ([candidate], _inside(centres, candidate)))
+    start, kept = (window(shapes, box) for shapes in ([candidate], _inside(centres, candidate)))
     inside = refine(start, lymphocytes.counts[box.slices]) | kept
     parts = outlines(without_holes(inside, 2000), origin=(box.left, box.top))
     return max(parts, key=lambda part: part.area, default=shapely.Polygon())
-
-
-def _window(shapes: Sequence[shapely.Polygon], box: Box) -> Mask:
-    corner = np.multiply(box[:2], MAP_UM)
-    moved = [shapely.transform(shape, lambda xy: xy - corner) for shape in shapes]
-    return filled(moved, (box.height, box.width))
 
 
 def _inside(centres: Sequence[shapely.Polygon], outline: shapely.Polygon) -> list[shapely.Polygon]:

@@ -130,7 +130,7 @@ def _mistakes(network: TlsNetwork, example: Example) -> Mask:
 
 
 def _search(network: TlsNetwork, sets: Sequence[Sequence[Stack]]) -> dict[str, float]:
-    """For TLS and germinal centres, the probability and size with the best mean F1 over the sets."""
+    """For TLS and germinal centres, the probability and size with the best mean F1 of the sets."""
     chances = [[_chances(network, stack[..., : len(Plane)]) for stack in each] for each in sets]
     cut_offs = {"lymph_node": 0.5}
     for zone in (Zone.TLS, Zone.GERMINAL_CENTRE):
