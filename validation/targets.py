@@ -8,5 +8,5 @@ def report(figures, at_least=None, at_most=None):
     width = max(map(len, figures))
     for name, value in figures.items():
         target, met = targets.get(name, ("", True))
-        print(f"{name:<{width}}  {value:>8.3f}  {target}{'' if met else '  MISSED'}")
+        print(f"{name:<{width}}  {value:>9.4f}  {target}{'' if met else '  MISSED'}")
     return int(not all(met for _, met in targets.values()))

@@ -16,6 +16,8 @@ OPAQUE_INK = 0.7
 """A pen mark this dense is set aside before the stain is judged; a counterstain is fainter."""
 FEWEST_NUCLEI = 100
 """Fewer say nothing about the scale."""
+FIELD_MM2, FIELD_LEEWAY = 0.8, 1.25
+"""A single field may hold one kind of cell alone, so its nuclei may be further from typical."""
 
 
 def judge_stain(survey: Survey, thresholds: Thresholds) -> Quality:
@@ -54,7 +56,8 @@ def judge_detail(quality: Quality, maps: Maps, cells: Cells, thresholds: Thresho
         return replace(quality, hold=_too_little(problem))
     small, median = 2 * np.sqrt(np.percentile(areas, (25, 50)) / np.pi)
     quality = replace(quality, nucleus_diameter_um=round(float(median), 2))
-    if median < thresholds.min_nucleus_um or small > thresholds.max_nucleus_um:
+    leeway = FIELD_LEEWAY if usable < FIELD_MM2 else 1
+    if median * leeway < thresholds.min_nucleus_um or small > thresholds.max_nucleus_um * leeway:
         message = (
             f"The nuclei are about {median:.1f} µm wide, which is not believable for the stated"
             " pixel spacing; check the spacing, and give the true one with --mpp."

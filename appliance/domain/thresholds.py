@@ -19,10 +19,10 @@ class Thresholds(BaseModel):
     """A slide that loses more to artefacts is held, since the rest may not stand for it."""
     min_he_share: Share = 0.5
     """Most of an H&E section absorbs green best; an immunostain's counterstain does not."""
-    min_nucleus_um: Amount = 2.6
+    min_nucleus_um: Amount = 3.4
     """A slide whose median nucleus is narrower is held: its stated spacing is too fine."""
     max_nucleus_um: Amount = 5.3
-    """A slide whose small nuclei are wider is held: its stated spacing is too coarse."""
+    """A slide whose lower quartile is wider is held: its stated spacing is too coarse."""
     min_sharpness: Amount = 0.38
     """Tissue with less fine detail, relative to coarse, is left out as blurred."""
     max_pigment_share: Share = 0.1

@@ -153,7 +153,7 @@ def test_an_unfit_slide_is_held_with_no_number(analyse, small_rgb, change, cause
 
 
 @pytest.mark.parametrize(
-    ("name", "mpp"), [("lung-squamous-40x", 0.526), ("kidney-aggregates", 0.25)]
+    ("name", "mpp"), [("lung-squamous-40x", 0.526), ("lung-squamous-20x", 0.263)]
 )
 def test_a_wrong_spacing_is_betrayed_by_the_nuclei(data, name, mpp):
     result = appliance.analyze(data / "slides" / name, mpp=mpp)

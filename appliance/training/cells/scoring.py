@@ -90,9 +90,9 @@ def score_cells(detections: Sequence[Detections], thresholds: dict[str, float]) 
             scores = {"F1": tally.f1, "precision": tally.precision, "recall": tally.recall}
             for score in ["recall"] if source.labelled_within_px else scores:
                 if tally.labelled >= FEWEST_TO_SCORE and tally.found:
-                    figures[f"{name} {what} {score}"] = round(scores[score], 3)
+                    figures[f"{name} {what} {score}"] = round(scores[score], 4)
         if overlaps := [overlap for each in group for overlap in each.overlaps(thresholds)]:
-            figures[f"{name} outline IoU"] = round(float(np.mean(overlaps)), 3)
+            figures[f"{name} outline IoU"] = round(float(np.mean(overlaps)), 4)
     return figures
 
 
