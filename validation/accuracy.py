@@ -2,11 +2,15 @@
 
 import sys
 
+import appliance
+from appliance.domain.geometry import Spacing
 from appliance.domain.settings import load_settings
 from appliance.inference.packs import open_pack
 from appliance.inference.registry import SHIPPED
+from appliance.slides.opening import open_slide
+from appliance.slides.synthetic.writing import write_series
 from appliance.training.evaluation import evaluate_pack
-from validation.data import DATA
+from validation.data import BUILD, DATA
 from validation.targets import report
 
 AT_LEAST = {
@@ -20,8 +24,21 @@ AT_LEAST = {
 AT_MOST = {"benign patches called tumour": 0.05}
 
 
+def twenty_against_forty():
+    """A real 40x scan that no network has seen, and the same stored at 20x."""
+    original, halved = DATA / "slides" / "lung-squamous-40x", BUILD / "halved"
+    with open_slide(original) as slide:
+        view = slide.view(2 * slide.info.spacing.x_um)
+        write_series(view.read(view.bounds), Spacing.square(view.um), halved)
+    forty, twenty = (appliance.analyze(path).numbers() for path in (original, halved))
+    return {
+        f"{name}, 40x over 20x": forty[name] / twenty[name]
+        for name in ("lymphocyte_count", "til_density")
+    }
+
+
 def main():
-    figures = {}
+    figures = twenty_against_forty()
     for task, labels in (
         ("cells", "nuclei"),
         ("compartments", "regions"),

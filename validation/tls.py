@@ -53,9 +53,7 @@ def fold(examples, group):
         DENSITIES_PER_UM2, key=lambda d: sum((by_density(e, d) for e in training), Tally()).f1
     )
     scored = [Scored.of(each, Network.load(pack)) for each in examples if each.group == group]
-    tls, centres = zip(
-        *(each.tallies(pack.manifest.thresholds, CRITERIA) for each in scored), strict=True
-    )
+    tls, centres = zip(*(each.tallies(CRITERIA) for each in scored), strict=True)
     tallies = {
         "network": tls,
         "published density": [

@@ -34,7 +34,8 @@ def open_slide(source: SlideSource, mpp: float | None = None) -> Slide:
 def slide_files(path: Path) -> list[Path]:
     """The files that `open_slide` would read for this path."""
     if path.is_dir():
-        return [header.path for header in _headers(_files_under(path))]
+        files = _files_under(path)
+        return [header.path for header in _headers(files)] or files
     return [header.path for header in _series_of(path)] if is_dicom(path) else [path]
 
 

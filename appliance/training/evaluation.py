@@ -34,7 +34,7 @@ def evaluate_pack(
         case Task.TLS:
             examples = load_examples(read_annotated(labels, slides), settings, progress)
             figures = score_tls(
-                [Scored.of(each, network) for each in examples], cut_offs, settings.thresholds
+                [Scored.of(each, network) for each in examples], settings.thresholds
             )
     if not figures:
         raise InputError(

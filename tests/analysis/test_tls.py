@@ -54,6 +54,17 @@ def test_a_follicle_in_a_lymph_node_is_no_tls():
     assert found(disc(1280, 320), tls=(1280, 320), lymph_node=(1280, 1000)) == []
 
 
+def test_a_mass_too_large_for_a_tls_is_a_node_whatever_the_network_calls_it():
+    assert found(disc(1280, 1000), tls=(1280, 1000)) == []
+    assert len(found(disc(1280, 320), lymph_node=(1280, 320))) == 1
+
+
+def test_a_long_chain_of_tls_is_no_node():
+    chances = np.zeros((100, 600, len(Zone)), np.uint8)
+    chances[30:65, 20:580, Zone.TLS] = 255
+    assert find_nodes(Confidence(chances, None), CUT_OFFS) == []
+
+
 def test_a_confident_network_cannot_overrule_the_criteria():
     sparse = np.random.default_rng(0).random((320, 320)) < 0.3
     assert found(sparse, tls=(1280, 320)) == []

@@ -157,3 +157,41 @@ def test_a_table_of_marked_cells_gives_each_marker_and_each_pair(tmp_path):
     found = pd.read_csv(tmp_path / "out.csv")
     assert found["cd4_dentil.lymphocyte_share.mean"].tolist() == [0.25, 0.25]
     assert "cd4_cd8_spatil.overlap_area_sum.mean" in found
+
+
+def test_calibrate_fit_pfs_and_evaluate_from_one_table(tmp_path):
+    random = np.random.default_rng(0)
+    density = np.exp(random.normal(7, 0.7, 80))
+    columns = {
+        "patient": [f"<b>{number}" for number in range(80)],
+        "problem": "",
+        "measured_with": "cells@1",
+        "options": "{}",
+        "stromal_til_density": density,
+        "pfs_months": density / 90 * np.exp(random.normal(0, 0.3, 80)),
+        "pfs_event": np.arange(80) % 8 > 0,
+    }
+    table, out = tmp_path / "table.csv", ["--out", tmp_path, "--version", "v1", *CASE]
+    pd.DataFrame(columns).to_csv(table, index=False)
+    run("cohort", "calibrate", table, "--pack", "survival_risk-luad", *out)
+    assert "`calibrated`" in (tmp_path / "survival_risk-luad" / "README.md").read_text()
+
+    printed = run(
+        "cohort",
+        "fit",
+        table,
+        "--endpoint",
+        "pfs",
+        "--selector",
+        "anova",
+        "--classifier",
+        "lda",
+        *out,
+    )
+    assert ": better than chance" in printed
+    assert "censored within 12 months" in printed
+    assert "<b>" not in printed + (tmp_path / "pfs_12_months-luad" / "report.html").read_text()
+    pack = tmp_path / "pfs_12_months-luad"
+    assert "AUC 0.9" in run(
+        "cohort", "evaluate", table, "--pack", pack, "--out", tmp_path / "r.html"
+    )

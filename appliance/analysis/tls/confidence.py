@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from typing import Any
 
 import cv2
@@ -48,6 +49,16 @@ class Confidence:
     """Height by width by zone, out of 255."""
     features: NDArray[np.float16]
     """What the network saw, on a coarser grid: the source of each TLS's embedding."""
+
+    @cached_property
+    def lymphoid(self) -> NDArray[np.uint8]:
+        """Of a TLS or a node. Up close the two look alike, so their extent has the last word."""
+        either = cv2.add(self.chances[..., Zone.TLS], self.chances[..., Zone.LYMPH_NODE])
+        return np.asarray(either, np.uint8)
+
+    def of(self, zone: Zone) -> NDArray[np.uint8]:
+        """The map from which a zone's objects are cut."""
+        return self.lymphoid if zone == Zone.TLS else self.chances[..., zone]
 
 
 def cell_planes(cells: Cells, tissue: Mask) -> NDArray[np.uint8]:

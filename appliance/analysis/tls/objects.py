@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 
 from appliance.analysis.shapes import (
     closed,
+    local_mean,
     footprint,
     grown,
     outlines,
+    touching,
     window,
     without_holes,
     without_specks,
@@ -26,6 +28,8 @@ from appliance.domain.thresholds import Thresholds
 
 SMALLEST_NODE_UM2 = 1.5e6
 """Over six times the largest TLS that Barmpoutis (2021) measured."""
+NODE_WINDOW_UM, CLEFT_UM = 1500.0, 100.0
+"""A chain of TLS along a tumour's border may be as large as a node, but fills no such square."""
 NODE_GAP_UM = 400.0
 """Sinuses and pigment break a node's map up; parts this close are one node."""
 NODE_FRINGE_UM = 100.0
@@ -64,11 +68,19 @@ class Lymphocytes:
 
 
 def find_nodes(confidence: Confidence, cut_offs: Mapping[str, float]) -> list[shapely.Polygon]:
-    likely = confidence.chances[..., Zone.LYMPH_NODE] >= 255 * cut_offs["lymph_node"]
-    parts = without_specks(likely, SMALLEST_NODE_UM2 / 10, GRID_UM)
-    if not parts.any():
+    """What the network calls a node, and any lymphoid mass too large and broad to be a TLS."""
+    least = 255 * cut_offs["lymph_node"]
+    lymphoid = without_specks(confidence.lymphoid >= least, SMALLEST_NODE_UM2 / 50, GRID_UM)
+    if np.count_nonzero(lymphoid) * GRID_UM**2 < SMALLEST_NODE_UM2 / 2:
         return []
-    nodes = without_specks(closed(parts, NODE_GAP_UM / 2, GRID_UM), SMALLEST_NODE_UM2, GRID_UM)
+    mostly_lymphoid = local_mean(lymphoid, NODE_WINDOW_UM, GRID_UM) > 0.5
+    broad = touching(closed(lymphoid, CLEFT_UM / 2, GRID_UM), mostly_lymphoid)
+    called = lymphoid & (confidence.chances[..., Zone.LYMPH_NODE] >= least)
+    cores = without_specks(broad | called, SMALLEST_NODE_UM2, GRID_UM)
+    if not cores.any():
+        return []
+    parts = lymphoid & grown(cores, NODE_GAP_UM, GRID_UM)
+    nodes = touching(closed(parts | cores, NODE_GAP_UM / 2, GRID_UM), cores)
     return [_solid(node) for node in outlines(grown(nodes, NODE_FRINGE_UM, GRID_UM), GRID_UM)]
 
 
@@ -98,7 +110,7 @@ def _candidates(
     confidence: Confidence, zone: Zone, cut_offs: Mapping[str, float]
 ) -> Iterator[shapely.Polygon]:
     name = zone.name.lower()
-    likely = confidence.chances[..., zone] >= 255 * cut_offs[name]
+    likely = confidence.of(zone) >= 255 * cut_offs[name]
     return map(_solid, outlines(without_specks(likely, cut_offs[f"{name}_um2"], GRID_UM), GRID_UM))
 
 
@@ -122,7 +134,7 @@ def _aggregate(
     outline: shapely.Polygon, centres: Sequence[shapely.Polygon], confidence: Confidence
 ) -> Aggregate:
     box, inside = footprint(outline, confidence.chances.shape, GRID_UM)
-    chance = confidence.chances[box.slices][..., Zone.TLS][inside].sum() / max(inside.sum(), 1)
+    chance = confidence.lymphoid[box.slices][inside].sum() / max(inside.sum(), 1)
     y, x = np.nonzero(inside)
     seen = confidence.features[(y + box.top) // FEATURE_STRIDE, (x + box.left) // FEATURE_STRIDE]
     embedding = seen.sum(axis=0, dtype=float) / max(len(seen), 1)

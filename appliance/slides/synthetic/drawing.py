@@ -36,7 +36,7 @@ class _Population:
 
 
 _PACKED = _Population(CellKind.LYMPHOCYTE, 13.5, (4.7, 4.4), (72, 42, 120))
-_BLASTS = _Population(CellKind.LYMPHOCYTE, 16.5, (5.6, 5.2), (105, 72, 150))
+_BLASTS = _Population(CellKind.OTHER, 18.5, (6.4, 5.8), (112, 78, 155))
 _TUMOUR = _Population(CellKind.EPITHELIAL, 28, (11, 7.5), (128, 88, 158), (188, 132, 184))
 _TILS = _Population(CellKind.LYMPHOCYTE, 50, (4.7, 4.4), (72, 42, 120))
 _FIBROBLASTS = _Population(CellKind.OTHER, 48, (11, 2.8), (120, 80, 150))
@@ -56,8 +56,8 @@ def draw_section(width: int = 4096, height: int = 3072, seed: int = 0) -> Drawin
     section = shapely.affinity.scale(
         lump(0.5, 0.48, 0.42 * unit, 0.07), width / unit, height / unit
     )
-    follicle = lump(0.74, 0.5, 0.12 * unit, 0.08)
-    centre = lump(0.74, 0.5, 0.055 * unit, 0.05)
+    follicle = lump(0.74, 0.5, 0.13 * unit, 0.08)
+    centre = lump(0.74, 0.5, 0.06 * unit, 0.05)
     places = [
         (0.2, 0.42),
         (0.3, 0.27),

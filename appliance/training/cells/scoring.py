@@ -36,6 +36,8 @@ class Detections:
     chances: NDArray[Any]
     """From the head that shares the source's meaning of a lymphocyte."""
     radii: NDArray[Any]
+    lymphocyte_chance: NDArray[Any]
+    """From the head that the product uses, whatever the source."""
 
     @classmethod
     def of(cls, image: LabelledImage, network: Network) -> "Detections":
@@ -46,7 +48,7 @@ class Detections:
         xy = found["xy"] + tile[:2]
         inside = ((xy >= 0) & (xy < level.bounds[2:])).all(axis=1)
         chances = found["inflammatory" if image.source.any_inflammatory else "kind"]
-        columns = (xy - 0.5, found["score"], chances, found["radii"])
+        columns = (xy - 0.5, found["score"], chances, found["radii"], found["kind"][:, 0])
         return cls(image, *(column[inside] for column in columns))
 
     def tally(self, thresholds: dict[str, float], kind: CellKind | None = None) -> Tally:
@@ -91,9 +93,28 @@ def score_cells(detections: Sequence[Detections], thresholds: dict[str, float]) 
             for score in ["recall"] if source.labelled_within_px else scores:
                 if tally.labelled >= FEWEST_TO_SCORE and tally.found:
                     figures[f"{name} {what} {score}"] = round(scores[score], 4)
+        if source.any_inflammatory and (called := _called_lymphocyte(group, thresholds)):
+            figures[f"{name} inflammatory cells called lymphocyte"] = round(
+                float(np.mean(called)), 4
+            )
         if overlaps := [overlap for each in group for overlap in each.overlaps(thresholds)]:
             figures[f"{name} outline IoU"] = round(float(np.mean(overlaps)), 4)
     return figures
+
+
+def _called_lymphocyte(
+    detections: Sequence[Detections], thresholds: dict[str, float]
+) -> list[bool]:
+    """For each nucleus found that the inflammatory head claims."""
+    return [
+        called
+        for each in detections
+        for called in each.lymphocyte_chance[
+            (each.score >= thresholds["centre"])
+            & (each.chances[:, 0] >= thresholds["inflammatory"])
+        ]
+        >= thresholds["lymphocyte"]
+    ]
 
 
 def _overlap(pixels: NDArray[Any], outline: NDArray[Any]) -> float:

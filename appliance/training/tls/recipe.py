@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from appliance.analysis.shapes import outlines, without_specks
-from appliance.analysis.tls.confidence import GRAIN_PX, GRID_UM, Plane, Zone
+from appliance.analysis.tls.confidence import GRAIN_PX, GRID_UM, Confidence, Plane, Zone
 from appliance.domain.choices import Device
 from appliance.domain.errors import InputError
 from appliance.domain.geometry import Mask
@@ -29,8 +29,9 @@ from appliance.training.loop import Schedule, optimise, training_device
 from appliance.training.tally import Tally
 from appliance.training.tls.examples import Example
 from appliance.training.tls.network import FrozenTlsNetwork, TlsNetwork
-from appliance.training.tls.scenes import IGNORED, Material, Scenes
+from appliance.training.tls.scenes import Material, Scenes
 from appliance.training.tls.scoring import Scored, match, score_tls
+from appliance.training.tls.simulation import IGNORED
 
 Stack: TypeAlias = NDArray[np.uint8]
 
@@ -78,11 +79,10 @@ def train_tls(
     sets = [[Material.of(each).stack for each in validation or training]]
     if not validation:
         sets.append([scenes.draw(random) for _ in range(VALIDATION_SCENES)])
-    cut_offs = _search(network, sets)
+    manifest = manifest.model_copy(update={"thresholds": _search(network, sets)})
     frozen = Network.load(Pack(out, manifest), Device.CPU)
-    scored = [Scored.of(each, frozen) for each in validation]
-    performance = score_tls(scored, cut_offs, thresholds)
-    manifest = manifest.model_copy(update={"thresholds": cut_offs, "performance": performance})
+    performance = score_tls([Scored.of(each, frozen) for each in validation], thresholds)
+    manifest = manifest.model_copy(update={"performance": performance})
     return write_pack(
         out, manifest, Path(__file__).with_name("card.md").read_text(encoding="utf-8")
     )
@@ -115,17 +115,19 @@ def _fit(network: TlsNetwork, scenes: Scenes, schedule: Schedule, progress: Prog
     optimise(network, loss, schedule, LEARNING_RATE, progress)
 
 
-def _chances(network: TlsNetwork, planes: Stack) -> NDArray[Any]:
+def _chances(network: TlsNetwork, planes: Stack) -> Confidence:
     height, width, _ = planes.shape
     padded = np.pad(planes, ((0, -height % GRAIN_PX), (0, -width % GRAIN_PX), (0, 0)))
     with torch.no_grad():
-        chances, _ = FrozenTlsNetwork(network)(torch.from_numpy(padded)[None])
-    return np.asarray(chances[0, :height, :width])
+        chances, features = FrozenTlsNetwork(network)(torch.from_numpy(padded)[None])
+    return Confidence(
+        (255 * chances[0, :height, :width]).round().byte().numpy(), features[0].half().numpy()
+    )
 
 
 def _mistakes(network: TlsNetwork, example: Example) -> Mask:
     """Hard negatives: where the network leans towards a TLS and none was drawn."""
-    suspected: Mask = _chances(network, example.planes)[..., Zone.TLS] > 0.2
+    suspected: Mask = _chances(network, example.planes).chances[..., Zone.TLS] > 50
     return suspected & ~example.mask(RegionKind.TLS) & ~example.mask(RegionKind.IGNORE)
 
 
@@ -143,7 +145,7 @@ def _search(network: TlsNetwork, sets: Sequence[Sequence[Stack]]) -> dict[str, f
     return cut_offs
 
 
-def _f1_grid(zone: Zone, stacks: Sequence[Stack], chances: Sequence[NDArray[Any]]) -> NDArray[Any]:
+def _f1_grid(zone: Zone, stacks: Sequence[Stack], chances: Sequence[Confidence]) -> NDArray[Any]:
     tallies = dict.fromkeys(itertools.product(CHANCES, SIZES_UM2), Tally())
     for stack, own in zip(stacks, chances, strict=True):
         # The analysis discards what lies in a node, and a speck is what a scene's edge cut off.
@@ -156,7 +158,7 @@ def _f1_grid(zone: Zone, stacks: Sequence[Stack], chances: Sequence[NDArray[Any]
             outlines(in_node | (stack[..., IGNORED] > 0), GRID_UM),
         )
         for chance in CHANCES:
-            shapes = outlines(own[..., zone] >= chance, GRID_UM)
+            shapes = outlines(own.of(zone) >= 255 * chance, GRID_UM)
             for size in SIZES_UM2:
                 tallies[chance, size] += match(
                     [s for s in shapes if s.area >= size], labels, ignored

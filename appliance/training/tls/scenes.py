@@ -1,29 +1,30 @@
-"""Cell maps to train on: real tissue, with real and simulated structures laid into it.
-
-Real TLS are few, and simulating a cell map takes only what is known of each structure: its size,
-its shape, and how densely each kind of cell is packed in it.
-"""
+"""Cell maps to train on. Real TLS are few, so real and simulated ones are laid into tissue."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from appliance.analysis.tls.confidence import AREA_STEP_UM2, GRID_UM, Plane, Zone
+from appliance.analysis.tls.confidence import Plane, Zone
 from appliance.domain.geometry import Mask
 from appliance.domain.regions import RegionKind
 from appliance.training.augment import random_view, smooth_noise
 from appliance.training.tls.examples import Example
+from appliance.training.tls.simulation import (
+    MM2_PER_PIXEL,
+    SCENE_PX,
+    is_free,
+    lay_look_alike,
+    lay_node,
+    lay_tls,
+    simulated_tissue,
+)
 
-SCENE_PX = 160
-IGNORED = len(Plane) + len(Zone)
-"""A scene's channels are the planes, the zones, and this one."""
-
-_PER_PIXEL = GRID_UM**2 / 1e6
-_Y, _X = np.mgrid[:SCENE_PX, :SCENE_PX].astype(np.float32)
+BLOCK_PX = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,7 @@ class Scenes:
     def __init__(self, materials: Sequence[Material]) -> None:
         self._materials = materials
         self._with_tls = [m for m in materials if m.stack[..., len(Plane) + Zone.TLS].any()]
+        self._textures = [blocks for each in materials if len(blocks := _dense_blocks(each.stack))]
         weights = np.sqrt([len(material.tissue) for material in materials])
         self._chances = weights / weights.sum()
 
@@ -57,175 +59,69 @@ class Scenes:
                 self._materials[random.choice(len(self._materials), p=self._chances)], random
             )
         else:
-            scene = _simulated_tissue(random)
-        if random.random() < 0.14:
-            _lay_node(scene, random)
+            scene = simulated_tissue(random)
+        if random.random() < 0.16:
+            before = scene[..., len(Plane) + Zone.LYMPH_NODE] > 0
+            lay_node(scene, random)
+            self._retexture(scene, ~before, Zone.LYMPH_NODE, random)
         for _ in range(random.poisson(0.7 if real else 2.5)):
-            _lay_look_alike(scene, random)
+            lay_look_alike(scene, random)
         for _ in range(random.poisson(1.2 if real else 2.5)):
             if self._with_tls and random.random() < 0.35:
                 _paste_tls(scene, self._with_tls[random.integers(len(self._with_tls))], random)
             else:
-                _lay_tls(scene, random)
+                before = scene[..., len(Plane) + Zone.TLS] > 0
+                lay_tls(scene, random)
+                self._retexture(scene, ~before, Zone.TLS, random)
         if random.random() < 0.3:
             scene[smooth_noise(random, SCENE_PX, 80) > random.uniform(0, 1)] = 0
         return _recounted(scene, random)
+
+    def _retexture(
+        self, scene: NDArray[np.uint8], new: Mask, zone: Zone, random: Generator
+    ) -> None:
+        """Half of the simulated structures are paved with real lymphoid tissue, of either kind.
+
+        Otherwise the network tells a node from a TLS by which slide its texture came from.
+        """
+        if self._textures and random.random() < 0.5:
+            blocks, count = (
+                self._textures[random.integers(len(self._textures))],
+                SCENE_PX // BLOCK_PX,
+            )
+            paving = blocks[random.integers(len(blocks), size=(count, count))].swapaxes(1, 2)
+            where = (
+                new
+                & (scene[..., len(Plane) + zone] > 0)
+                & (scene[..., len(Plane) + Zone.GERMINAL_CENTRE] == 0)
+            )
+            scene[where, : len(Plane)] = paving.reshape(SCENE_PX, SCENE_PX, -1)[where]
+
+
+def _dense_blocks(stack: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """The small squares of a slide that are packed lymphoid tissue throughout."""
+    windows = sliding_window_view(stack, (BLOCK_PX, BLOCK_PX), (0, 1))[::2, ::2]
+    tls, centre, node = (windows[:, :, len(Plane) + zone] > 0 for zone in Zone)
+    lymphoid = ((tls | node) & ~centre).all(axis=(2, 3))
+    packed = windows[:, :, Plane.LYMPHOCYTES].mean(axis=(2, 3)) > 11_000 * MM2_PER_PIXEL
+    return windows[lymphoid & packed][:, : len(Plane)].transpose(0, 2, 3, 1)
 
 
 def _view(material: Material, random: Generator, off_centre: float = 50) -> NDArray[np.uint8]:
     places = material.focus if len(material.focus) and random.random() < 0.6 else material.tissue
     centre = places[random.integers(len(places))] + random.uniform(-off_centre, off_centre, 2)
     view = random_view(random, centre, SCENE_PX, scale_spread=0.35)
-    x, y = cv2.transform(np.dstack([_X, _Y]), cv2.invertAffineTransform(view)).round().T.astype(int)
+    x, y = (
+        cv2.transform(
+            np.indices((SCENE_PX, SCENE_PX), np.float32).T.copy(), cv2.invertAffineTransform(view)
+        )
+        .round()
+        .T.astype(int)
+    )
     height, width, _ = material.stack.shape
     on_slide = (x >= 0) & (x < width) & (y >= 0) & (y < height)
     scene: NDArray[np.uint8] = material.stack[y.clip(0, height - 1), x.clip(0, width - 1)]
     return scene * on_slide[..., None]
-
-
-def _fill(
-    scene: NDArray[np.uint8],
-    where: Mask,
-    per_mm2: Sequence[float | NDArray[np.float32]],
-    nucleus_um2: float,
-    random: Generator,
-    zones: Sequence[Zone] = (),
-) -> None:
-    """Replace the cells. Nuclei cannot overlap, so counts vary less than Poisson ones would."""
-    mottle = np.exp(random.uniform(0.05, 0.22) * smooth_noise(random, SCENE_PX, 4)[where])
-    rates = [np.broadcast_to(each, where.shape)[where] * mottle * _PER_PIXEL for each in per_mm2]
-    counts = np.column_stack([random.binomial(9, np.minimum(rate / 9, 0.9)) for rate in rates])
-    area = counts.sum(axis=1) * nucleus_um2 * np.exp(random.normal(0, 0.15, len(counts)))
-    pixels = np.zeros((len(counts), IGNORED + 1), np.uint8)
-    pixels[:, : Plane.NUCLEAR_AREA], pixels[:, Plane.TISSUE] = counts, 4
-    pixels[:, Plane.NUCLEAR_AREA] = (area / AREA_STEP_UM2).round().clip(0, 255)
-    pixels[:, [len(Plane) + zone for zone in zones]] = 1
-    scene[where] = pixels
-
-
-def _blob(
-    random: Generator, radius_um: float, centre: NDArray[np.float64], roughness: float
-) -> NDArray[np.float32]:
-    """Below 1 inside a lumpy ellipse, growing outwards."""
-    angle, stretch = random.uniform(0, np.pi), np.exp(abs(random.normal(0, 1.8 * roughness)))
-    x, y, radius = _X - centre[0], _Y - centre[1], radius_um / GRID_UM
-    along, across = x * np.cos(angle) + y * np.sin(angle), y * np.cos(angle) - x * np.sin(angle)
-    lumps = 1 + roughness * smooth_noise(random, SCENE_PX, max(round(radius), 3))
-    return np.asarray(np.hypot(along / stretch, across * stretch) / radius * lumps, np.float32)
-
-
-def _place(scene: NDArray[np.uint8], random: Generator) -> NDArray[np.float64]:
-    tissue = np.flatnonzero(scene[..., Plane.TISSUE])
-    index = random.choice(tissue) if len(tissue) else random.integers(SCENE_PX**2)
-    return np.array(divmod(index, SCENE_PX)[::-1], float)
-
-
-def _is_free(scene: NDArray[np.uint8], where: Mask) -> bool:
-    near = cv2.dilate(where.view(np.uint8), np.ones((7, 7), np.uint8)) > 0
-    return bool(where.any()) and not scene[near, len(Plane) :].any()
-
-
-def _log_uniform(random: Generator, low: float, high: float) -> float:
-    return float(np.exp(random.uniform(np.log(low), np.log(high))))
-
-
-def _simulated_tissue(random: Generator) -> NDArray[np.uint8]:
-    """Stroma with a patchy infiltrate, nests of tumour, and air spaces."""
-    scene = np.zeros((SCENE_PX, SCENE_PX, IGNORED + 1), np.uint8)
-    patches = np.exp(0.7 * smooth_noise(random, SCENE_PX, int(random.integers(5, 30))))
-    infiltrate = np.minimum(_log_uniform(random, 200, 5000) * patches, random.uniform(5000, 8500))
-    _fill(
-        scene, _X >= 0, (infiltrate, 150, random.uniform(800, 4500)), random.uniform(14, 22), random
-    )
-    if random.random() < 0.6:
-        nests = smooth_noise(random, SCENE_PX, int(random.integers(4, 25))) > random.uniform(
-            -0.6, 1
-        )
-        _fill_tumour(scene, nests, random)
-    if random.random() < 0.4:
-        air = smooth_noise(random, SCENE_PX, int(random.integers(3, 9))) > random.uniform(-0.7, 0.7)
-        scene[air & (smooth_noise(random, SCENE_PX, 80) > random.uniform(-1.5, 0.5))] = 0
-    return scene
-
-
-def _fill_tumour(scene: NDArray[np.uint8], where: Mask, random: Generator) -> None:
-    per_mm2 = (
-        _log_uniform(random, 50, 2500),
-        random.uniform(2500, 7500),
-        random.uniform(200, 1800),
-    )
-    _fill(scene, where, per_mm2, random.uniform(24, 50), random)
-
-
-def _lay_look_alike(scene: NDArray[np.uint8], random: Generator) -> None:
-    """A loose or tiny cluster of lymphocytes, a nest cuffed by them, or a dense knot of others."""
-    kind = random.integers(4)
-    radius = random.uniform(15, 36) if kind == 0 else _log_uniform(random, 70, 400)
-    blob = _blob(random, radius, _place(scene, random), roughness=0.25)
-    if not _is_free(scene, blob < 1):
-        return
-    lymphocytes = (
-        random.uniform(9000, 20000),
-        random.uniform(3000, 7000),
-        random.uniform(4000, 8000),
-        3000,
-    )
-    others = random.uniform(6000, 14000) if kind == 3 else random.uniform(1500, 5000)
-    _fill(scene, blob < 1, (lymphocytes[kind], 200, others), random.uniform(13, 20), random)
-    if kind == 2:
-        _fill_tumour(scene, blob < random.uniform(0.5, 0.85), random)
-
-
-def _lay_tls(scene: NDArray[np.uint8], random: Generator) -> None:
-    radius, centre = _log_uniform(random, 60, 480), _place(scene, random)
-    blob = _blob(random, radius, centre, roughness=random.uniform(0.06, 0.2))
-    halo = (blob < random.uniform(1, 1.5)) & (scene[..., Plane.TISSUE] > 0)
-    if not _is_free(scene, halo | (blob < 1)):
-        return
-    packed, nucleus_um2 = random.uniform(11_500, 22_000), random.uniform(12, 20)
-    _fill(scene, halo, (packed * random.uniform(0.15, 0.45), 150, 2500), nucleus_um2, random)
-    fading = packed * (1 - random.uniform(0, 0.25) * blob**2).clip(0)
-    _fill(
-        scene, blob < 1, (fading, 150, random.uniform(300, 2500)), nucleus_um2, random, [Zone.TLS]
-    )
-    if radius > 120 and random.random() < 0.45:
-        place = centre + random.normal(0, 0.15 * radius / GRID_UM, 2)
-        inner = _blob(random, min(radius * random.uniform(0.3, 0.6), 220), place, 0.08) < 1
-        _fill_germinal_centre(scene, inner & (blob < 0.8), packed, nucleus_um2, Zone.TLS, random)
-
-
-def _fill_germinal_centre(
-    scene: NDArray[np.uint8],
-    where: Mask,
-    packed: float,
-    nucleus_um2: float,
-    around: Zone,
-    random: Generator,
-) -> None:
-    """Fewer and larger nuclei than its mantle's, which the cell network classes unevenly."""
-    per_mm2 = packed * random.uniform(0.5, 0.8) * random.dirichlet((5, 1.5, 1.5))
-    zones = [around, Zone.GERMINAL_CENTRE]
-    _fill(scene, where, per_mm2.tolist(), nucleus_um2 * random.uniform(1.15, 1.7), random, zones)
-
-
-def _lay_node(scene: NDArray[np.uint8], random: Generator) -> None:
-    """Far larger than a TLS, with a capsule, follicles under it, and often a paler medulla."""
-    radius = random.uniform(900, 2600)
-    blob = _blob(random, radius, random.uniform(0, SCENE_PX, 2), roughness=0.06)
-    packed, nucleus_um2 = random.uniform(11_000, 21_000), random.uniform(12, 19)
-    _fill(scene, blob < 1 + random.uniform(30, 150) / radius, (500, 0, 3000), 18, random)
-    sinuses = (smooth_noise(random, SCENE_PX, int(random.integers(5, 25))) + 1).clip(0, 1.5) / 1.5
-    pale = random.uniform(0, 0.85) * sinuses * (blob < 1 - 200 / radius)
-    per_mm2 = (packed * 0.85 * (1 - pale), 150, 1000 + 3000 * pale)
-    _fill(scene, blob < 1, per_mm2, nucleus_um2, random, [Zone.LYMPH_NODE])
-    cortex = np.argwhere(abs(blob - 1 + 280 / radius) < 0.04)[:, ::-1]
-    for centre in random.permutation(cortex)[: random.integers(8)]:
-        follicle = _blob(random, random.uniform(110, 260), centre.astype(float), 0.06)
-        mantle = (follicle < 1) & (blob < 1)
-        _fill(scene, mantle, (packed * 1.1, 50, 500), nucleus_um2, random, [Zone.LYMPH_NODE])
-        if random.random() < 0.5:
-            inner = mantle & (follicle < 0.55)
-            _fill_germinal_centre(scene, inner, packed, nucleus_um2, Zone.LYMPH_NODE, random)
 
 
 def _paste_tls(scene: NDArray[np.uint8], material: Material, random: Generator) -> None:
@@ -235,7 +131,7 @@ def _paste_tls(scene: NDArray[np.uint8], material: Material, random: Generator) 
         where = (
             cv2.dilate((labels == random.integers(1, count)).view(np.uint8), np.ones((3, 3))) > 0
         )
-        if _is_free(scene, where):
+        if is_free(scene, where):
             scene[where] = donor[where]
 
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import shapely
 
+from appliance.analysis.shapes import filled
 from appliance.analysis.tiling import Crew
-from appliance.analysis.tls.confidence import Confidence, Plane, Zone, predict
+from appliance.analysis.tls.confidence import GRID_UM, Confidence, Plane, predict
 from appliance.analysis.tls.objects import find_aggregates, find_nodes
 from appliance.domain.regions import RegionKind
 from appliance.domain.thresholds import Thresholds
@@ -22,14 +23,21 @@ SENSITIVITIES = (0.95, 0.98, 0.99)
 class Scored:
     example: Example
     confidence: Confidence
+    cut_offs: Mapping[str, float]
 
     @classmethod
     def of(cls, example: Example, network: Network) -> "Scored":
-        return cls(example, predict(example.planes, network, Crew()))
+        return cls(
+            example, predict(example.planes, network, Crew()), network.pack.manifest.thresholds
+        )
 
-    def tallies(self, cut_offs: Mapping[str, float], thresholds: Thresholds) -> tuple[Tally, Tally]:
+    @property
+    def nodes(self) -> list[shapely.Polygon]:
+        return find_nodes(self.confidence, self.cut_offs)
+
+    def tallies(self, thresholds: Thresholds) -> tuple[Tally, Tally]:
         """Of TLS and of the germinal centres in them."""
-        example, nodes = self.example, find_nodes(self.confidence, cut_offs)
+        example, nodes, cut_offs = self.example, self.nodes, self.cut_offs
         found = find_aggregates(self.confidence, cut_offs, nodes, example.lymphocytes, thresholds)
         tls, ignored = example.drawn(RegionKind.TLS), example.drawn(RegionKind.IGNORE)
         centres = [c for c in example.drawn(RegionKind.GERMINAL_CENTRE) if _covered(c, tls)]
@@ -57,10 +65,11 @@ def match(
 
 
 def pixel_figures(scored: Sequence[Scored]) -> dict[str, float]:
-    """AUROC and specificities of the TLS confidence, over all tissue that is not ignored."""
+    """AUROC and specificities of the confidence outside nodes, over tissue that is not ignored."""
     counts = np.zeros((2, 256))
     for each in scored:
-        example, chances = each.example, each.confidence.chances[..., Zone.TLS]
+        example, lymphoid = each.example, each.confidence.lymphoid
+        chances = lymphoid * ~filled(each.nodes, lymphoid.shape, GRID_UM)
         is_tls = example.mask(RegionKind.TLS)
         judged = (example.planes[..., Plane.TISSUE] > 0) & (
             is_tls | ~example.mask(RegionKind.IGNORE)
@@ -77,12 +86,10 @@ def pixel_figures(scored: Sequence[Scored]) -> dict[str, float]:
     }
 
 
-def score_tls(
-    scored: Sequence[Scored], cut_offs: Mapping[str, float], thresholds: Thresholds
-) -> dict[str, float]:
+def score_tls(scored: Sequence[Scored], thresholds: Thresholds) -> dict[str, float]:
     if not scored:
         return {}
-    both = zip(*(each.tallies(cut_offs, thresholds) for each in scored), strict=True)
+    both = zip(*(each.tallies(thresholds) for each in scored), strict=True)
     result: dict[str, float] = {}
     for name, tallies in zip(("TLS", "germinal centre"), both, strict=True):
         tally = sum(tallies, Tally())
