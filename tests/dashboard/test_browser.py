@@ -34,7 +34,7 @@ def expect_overview(page):
 def test_the_demo_shows_its_slide_as_synthetic_and_header_text_stays_text(
     tmp_path, page, small_rgb
 ):
-    markup = "<img src=x> **b** [a](b)"
+    markup = "<img alt> **b** [a](b)"
     with Served(tmp_path, "demo") as service:
         assert service.address in service.log.read_text()
         service.wait_for(State.ANALYSED)

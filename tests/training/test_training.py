@@ -22,7 +22,7 @@ from tests.command import run
 @pytest.fixture(scope="module")
 def labels(drawing, tmp_path_factory):
     folder, rows = tmp_path_factory.mktemp("labels"), []
-    for number, split in enumerate(["train", "train", "train", "test"]):
+    for number, split in enumerate(["train", "test", "train", "train", "train"]):
         corner = np.array([1800 + 256 * number, 1300])
         Image.fromarray(drawing.rgb[1300:1556, corner[0] : corner[0] + 256]).save(
             folder / f"{number}.jpg"
@@ -119,9 +119,9 @@ def test_masks_train_a_compartment_pack(drawing, tmp_path, monkeypatch):
         lambda _: None,
     )
     rgb = drawing.rgb[800:2000:2, 800:2000:2]
-    Image.fromarray(rgb).save(tmp_path / "field.jpg")
-    Image.fromarray(np.where(rgb[..., 1] < 150, 1, 2).astype(np.uint8)).save(tmp_path / "field.png")
-    (tmp_path / "index.csv").write_text("image,split,mpp\nfield.jpg,train,1\nfield.jpg,test,1\n")
+    Image.fromarray(rgb).save(tmp_path / "tissue.jpg")
+    Image.fromarray(np.where(rgb[..., 1] < 150, 1, 2).astype(np.uint8)).save(tmp_path / "tissue.png")
+    (tmp_path / "index.csv").write_text("image,split,mpp\ntissue.jpg,train,1\ntissue.jpg,test,1\n")
     run("train", "compartments", tmp_path, "--out", tmp_path / "pack", "--steps", 5)
     assert "stroma Dice" in run("models", "evaluate", tmp_path, "--pack", tmp_path / "pack")
 
