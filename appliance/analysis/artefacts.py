@@ -1,5 +1,7 @@
 """Parts of the tissue in which no count can be trusted."""
 
+from functools import partial
+
 import cv2
 import numpy as np
 import shapely
@@ -17,6 +19,7 @@ from appliance.analysis.shapes import (
     without_holes,
     without_specks,
 )
+from appliance.analysis.tiling import Crew
 from appliance.analysis.tissue import ABSORBANCE_SCALE, Survey, extremes
 from appliance.domain.geometry import Mask
 from appliance.domain.maps import MAP_UM, Artefact
@@ -34,17 +37,20 @@ FOLD_BLUER_BY = 0.06
 """The most by which a fold's ratio of red to green absorbance exceeds its surroundings'."""
 
 
-def find_artefacts(survey: Survey, detail: Detail, thresholds: Thresholds) -> NDArray[np.uint8]:
+def find_artefacts(
+    survey: Survey, detail: Detail, thresholds: Thresholds, crew: Crew
+) -> NDArray[np.uint8]:
     """Where several apply, the later wins, since it is the cause of the earlier."""
-    found = {
-        Artefact.BLUR: _blur(survey.tissue, detail, thresholds.min_sharpness),
-        Artefact.PIGMENT: _pigment(survey.tissue, detail, thresholds.max_pigment_share),
-        Artefact.FOLD: _folds(survey),
-        Artefact.BUBBLE: _bubbles(survey),
-        Artefact.INK: find_ink(survey, faintest=0.2),
+    finders = {
+        Artefact.BLUR: partial(_blur, survey.tissue, detail, thresholds.min_sharpness),
+        Artefact.PIGMENT: partial(_pigment, survey.tissue, detail, thresholds.max_pigment_share),
+        Artefact.FOLD: partial(_folds, survey),
+        Artefact.BUBBLE: partial(_bubbles, survey),
+        Artefact.INK: partial(find_ink, survey, faintest=0.2),
     }
+    masks = crew.map("Finding artefacts", lambda kind: finders[kind](), list(finders))
     artefact = np.zeros(survey.tissue.shape, np.uint8)
-    for kind, mask in found.items():
+    for kind, mask in zip(finders, masks, strict=True):
         if mask.any():
             artefact[mask if kind == Artefact.PIGMENT else grown(mask, FRINGE_UM)] = kind
     return artefact

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -17,8 +18,7 @@ from appliance.analysis.predicting import Predictors
 from appliance.analysis.quality import judge_detail, judge_stain
 from appliance.analysis.tiling import Crew
 from appliance.analysis.tissue import Survey, survey_slide
-from appliance.analysis.tls.confidence import cell_planes, predict
-from appliance.analysis.tls.objects import Lymphocytes, find_aggregates, find_nodes
+from appliance.analysis.tls.objects import find_tls
 from appliance.domain.cells import Cells
 from appliance.domain.maps import Maps
 from appliance.domain.progress import Progress, no_progress
@@ -68,7 +68,7 @@ def take_census(
         detail = Detail(survey.tissue.shape, network.pack.manifest.input.um_per_px)
         cells = find_cells(slide, survey.tissue, network, crew, detail.add)
     with timed("quality"):
-        maps = Maps(survey.tissue, find_artefacts(survey, detail, thresholds), nothing)
+        maps = Maps(survey.tissue, find_artefacts(survey, detail, thresholds, crew), nothing)
         return Census(survey, judge_detail(quality, maps, cells, thresholds), cells, maps)
 
 
@@ -96,19 +96,13 @@ class Analyser:
         if hold := census.quality.hold:
             findings = Findings.none(hold.message, artefact_regions(maps))
         else:
-            with timed("compartments"):
+            # The TLS step keeps to one core, so it runs beside a step that can use the others.
+            with timed("regions"), ThreadPoolExecutor(1) as aside:
+                lymphoid = aside.submit(find_tls, cells, maps, self.networks[Task.TLS], thresholds)
                 network = self.networks[Task.COMPARTMENTS]
                 classes = classify_tissue(slide, census.survey, cells, network, crew)
                 maps = Maps(maps.tissue, maps.artefact, classes)
-            with timed("tls"):
-                network = self.networks[Task.TLS]
-                confidence = predict(cell_planes(cells, maps.tissue), network, crew)
-                cut_offs, lymphocytes = (
-                    network.pack.manifest.thresholds,
-                    Lymphocytes.of(cells, maps),
-                )
-                nodes = find_nodes(confidence, cut_offs)
-                aggregates = find_aggregates(confidence, cut_offs, nodes, lymphocytes, thresholds)
+                aggregates, nodes = lymphoid.result()
             with timed("measurements"):
                 findings = measure(cells, maps, aggregates, nodes, clinical, thresholds)
         result = Result(

@@ -68,6 +68,8 @@ def distance_to(mask: Mask, um: float = MAP_UM) -> NDArray[np.float32]:
 
 
 def grown(mask: Mask, radius_um: float, um: float = MAP_UM) -> Mask:
+    if not mask.any():
+        return mask
     radius = round(radius_um / um)
     if radius > 6:  # A distance map costs the same at any radius.
         return distance_to(mask, um) <= radius_um
@@ -93,6 +95,8 @@ def components(mask: Mask, neighbours: int = 8) -> tuple[NDArray[np.int32], NDAr
 
 
 def without_specks(mask: Mask, area_um2: float, um: float = MAP_UM) -> Mask:
+    if not mask.any():
+        return mask
     labels, sizes = components(mask)
     keep = sizes * um**2 >= area_um2
     keep[0] = False

@@ -4,6 +4,7 @@ import os
 import tempfile
 import zipfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -27,12 +28,13 @@ MAPS, OVERVIEW = "maps.npz", "overview.jpg"
 
 
 def write_result(result: Result, folder: Path, settings: Settings | None = None) -> None:
-    with _staged(folder) as staging:
-        write_cells(result.cells, staging / CELLS)
+    with _staged(folder) as staging, ThreadPoolExecutor(1) as aside:
+        cells = aside.submit(write_cells, result.cells, staging / CELLS)  # As slow as all the rest.
         write_regions(result, staging / REGIONS)
         _write_maps(result.maps, staging / MAPS)
         Image.fromarray(result.overview).save(staging / OVERVIEW, quality=90)
         _write_reports(result, staging, settings or Settings())
+        cells.result()
         # `result.json` goes first and comes last, so a folder that has one holds one whole result.
         for name in (SUMMARY, FHIR):
             (folder / name).unlink(missing_ok=True)

@@ -120,7 +120,9 @@ def test_masks_train_a_compartment_pack(drawing, tmp_path, monkeypatch):
     )
     rgb = drawing.rgb[800:2000:2, 800:2000:2]
     Image.fromarray(rgb).save(tmp_path / "tissue.jpg")
-    Image.fromarray(np.where(rgb[..., 1] < 150, 1, 2).astype(np.uint8)).save(tmp_path / "tissue.png")
+    Image.fromarray(np.where(rgb[..., 1] < 150, 1, 2).astype(np.uint8)).save(
+        tmp_path / "tissue.png"
+    )
     (tmp_path / "index.csv").write_text("image,split,mpp\ntissue.jpg,train,1\ntissue.jpg,test,1\n")
     run("train", "compartments", tmp_path, "--out", tmp_path / "pack", "--steps", 5)
     assert "stroma Dice" in run("models", "evaluate", tmp_path, "--pack", tmp_path / "pack")

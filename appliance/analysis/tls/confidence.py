@@ -1,16 +1,14 @@
 """The TLS network's input, drawn from the cells, and the confidence maps that it returns."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
-from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from appliance.analysis.tiling import Crew, pooled
+from appliance.analysis.tiling import pooled
 from appliance.domain.cells import CellKind, Cells
 from appliance.domain.geometry import Box, Mask
 from appliance.domain.maps import MAP_UM, count_map, pixel_index
@@ -75,26 +73,21 @@ def cell_planes(cells: Cells, tissue: Mask) -> NDArray[np.uint8]:
     )
 
 
-def predict(planes: NDArray[np.uint8], network: Network, crew: Crew) -> Confidence:
+def predict(planes: NDArray[np.uint8], network: Network) -> Confidence:
     halo, (height, width, _) = network.pack.manifest.input.halo_px, planes.shape
-    bounds = Box(0, 0, width, height).reduced(GRAIN_PX).scaled(GRAIN_PX)
+    bounds = Box.of(planes).reduced(GRAIN_PX).scaled(GRAIN_PX)
     padded = np.pad(planes, ((0, bounds.height - height), (0, bounds.width - width), (0, 0)))
-    tiles = [
-        tile for tile in bounds.split(TILE_PX) if padded[tile.slices][..., Plane.LYMPHOCYTES].any()
-    ]
-
-    def run(tile: Box) -> Sequence[NDArray[Any]]:
-        window = tile.grown(halo).clipped(bounds)
-        found = network.run({"planes": padded[window.slices][None]})
-        inner, chances, features = (
-            tile.relative_to(window),
-            found["chances"][0],
-            found["features"][0],
-        )
-        return chances[inner.slices], features[inner.reduced(FEATURE_STRIDE).slices]
-
+    coarse = bounds.reduced(FEATURE_STRIDE)
     chances = np.zeros((bounds.height, bounds.width, len(Zone)), np.uint8)
-    features = np.zeros((*np.floor_divide(chances.shape[:2], FEATURE_STRIDE), FEATURES), np.float16)
-    for tile, (own, seen) in zip(tiles, crew.map("Finding TLS", run, tiles), strict=True):
-        chances[tile.slices], features[tile.reduced(FEATURE_STRIDE).slices] = own * 255 + 0.5, seen
+    features = np.zeros((coarse.height, coarse.width, FEATURES), np.float16)
+    for tile in bounds.split(TILE_PX):
+        if padded[tile.slices][..., Plane.LYMPHOCYTES].any():
+            window = tile.grown(halo).clipped(bounds)
+            found, inner = (
+                network.run({"planes": padded[window.slices][None]}),
+                tile.relative_to(window),
+            )
+            chances[tile.slices] = found["chances"][0][inner.slices] * 255 + 0.5
+            seen = found["features"][0][inner.reduced(FEATURE_STRIDE).slices]
+            features[tile.reduced(FEATURE_STRIDE).slices] = seen
     return Confidence(chances[:height, :width], features)

@@ -23,8 +23,10 @@ def refine(start: Mask, lymphocytes: NDArray[np.uint8]) -> Mask:
     """
     density = _blur(lymphocytes, DENSITY_SIGMA_UM)
     core, limit, inside = ~grown(~start, REACH_UM), grown(start, REACH_UM), start
+    both_sides = _nearby_sums(density, np.ones_like(start))
     for _ in range(STEPS):
-        force = np.tanh(_misfit(density, ~inside) - _misfit(density, inside))
+        own = _nearby_sums(density, inside)
+        force = np.tanh(_misfit(density, both_sides - own) - _misfit(density, own))
         moved = core | limit & (_blur(inside + 0.45 * force, TENSION_SIGMA_UM) > 0.5)
         if (moved == inside).all():
             break
@@ -32,11 +34,14 @@ def refine(start: Mask, lymphocytes: NDArray[np.uint8]) -> Mask:
     return inside
 
 
-def _misfit(density: NDArray[np.float32], side: Mask) -> NDArray[np.float32]:
-    """Minus the log likelihood of each density under the nearby part of one side."""
-    weight, total, squares = (
-        _blur(side * density**power, NEIGHBOURHOOD_SIGMA_UM) for power in range(3)
-    )
+def _nearby_sums(density: NDArray[np.float32], side: Mask) -> NDArray[np.float32]:
+    """Of one, the density and its square, over the nearby part of one side."""
+    return np.stack([_blur(side * density**power, NEIGHBOURHOOD_SIGMA_UM) for power in range(3)])
+
+
+def _misfit(density: NDArray[np.float32], sums: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Minus the log likelihood of each density under the Gaussian that the sums describe."""
+    weight, total, squares = sums
     mean = total / (weight + 1e-6)
     variance = np.maximum(squares / (weight + 1e-6) - mean**2, 0.01)
     misfit: NDArray[np.float32] = np.log(variance) / 2 + (density - mean) ** 2 / (2 * variance)

@@ -9,22 +9,30 @@ from numpy.typing import NDArray
 
 from appliance.analysis.shapes import (
     closed,
-    local_mean,
     footprint,
     grown,
+    local_mean,
     outlines,
     touching,
     window,
     without_holes,
     without_specks,
 )
-from appliance.analysis.tls.confidence import FEATURE_STRIDE, GRID_UM, Confidence, Zone
+from appliance.analysis.tls.confidence import (
+    FEATURE_STRIDE,
+    GRID_UM,
+    Confidence,
+    Zone,
+    cell_planes,
+    predict,
+)
 from appliance.analysis.tls.contour import NEIGHBOURHOOD_SIGMA_UM, refine
 from appliance.domain.cells import CellKind, Cells
 from appliance.domain.geometry import Mask
 from appliance.domain.maps import MAP_UM, Maps, count_map
 from appliance.domain.regions import Aggregate
 from appliance.domain.thresholds import Thresholds
+from appliance.inference.network import Network
 
 SMALLEST_NODE_UM2 = 1.5e6
 """Over six times the largest TLS that Barmpoutis (2021) measured."""
@@ -65,6 +73,20 @@ class Lymphocytes:
             and aggregate.outline_um.area >= thresholds.min_tls_um2
             and per_um2 >= thresholds.min_tls_per_um2
         )
+
+
+def find_tls(
+    cells: Cells, maps: Maps, network: Network, thresholds: Thresholds
+) -> tuple[list[Aggregate], list[shapely.Polygon]]:
+    """The TLS, largest first, and the lymph nodes."""
+    confidence, cut_offs = (
+        predict(cell_planes(cells, maps.tissue), network),
+        network.pack.manifest.thresholds,
+    )
+    nodes = find_nodes(confidence, cut_offs)
+    return find_aggregates(
+        confidence, cut_offs, nodes, Lymphocytes.of(cells, maps), thresholds
+    ), nodes
 
 
 def find_nodes(confidence: Confidence, cut_offs: Mapping[str, float]) -> list[shapely.Polygon]:

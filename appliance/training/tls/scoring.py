@@ -7,7 +7,6 @@ import numpy as np
 import shapely
 
 from appliance.analysis.shapes import filled
-from appliance.analysis.tiling import Crew
 from appliance.analysis.tls.confidence import GRID_UM, Confidence, Plane, predict
 from appliance.analysis.tls.objects import find_aggregates, find_nodes
 from appliance.domain.regions import RegionKind
@@ -27,9 +26,7 @@ class Scored:
 
     @classmethod
     def of(cls, example: Example, network: Network) -> "Scored":
-        return cls(
-            example, predict(example.planes, network, Crew()), network.pack.manifest.thresholds
-        )
+        return cls(example, predict(example.planes, network), network.pack.manifest.thresholds)
 
     @property
     def nodes(self) -> list[shapely.Polygon]:
