@@ -25,7 +25,7 @@ AT_MOST = {"benign patches called tumour": 0.05}
 
 
 def twenty_against_forty():
-    """A real 40x scan that no network has seen, and the same stored at 20x."""
+    """A real 40x scan that the cell network was not trained on, and the same stored at 20x."""
     original, halved = DATA / "slides" / "lung-squamous-40x", BUILD / "halved"
     with open_slide(original) as slide:
         view = slide.view(2 * slide.info.spacing.x_um)
