@@ -1,5 +1,6 @@
 """Survival and ranking statistics, quick enough to run inside folds and permutations."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from lifelines import CoxPHFitter
-from lifelines.exceptions import ConvergenceError
+from lifelines.exceptions import ConvergenceError, ConvergenceWarning
 from numpy.typing import NDArray
 from scipy.stats import chi2, rankdata
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
@@ -74,8 +75,11 @@ class Survival:
         """Hazard ratio, its limits and p for each covariate; None where the fit has no solution."""
         frame = covariates.astype(float).assign(years=self.years, died=self.died)
         try:
-            summary = CoxPHFitter().fit(frame, "years", "died").summary
-        except ConvergenceError:
+            # Its advice is for programmers, but a search that did not settle gives no figure.
+            with warnings.catch_warnings(action="ignore"):
+                warnings.filterwarnings("error", "Newton-Raphson", ConvergenceWarning)
+                summary = CoxPHFitter().fit(frame, "years", "died").summary
+        except (ConvergenceError, ConvergenceWarning):
             return None
         return summary[["exp(coef)", "exp(coef) lower 95%", "exp(coef) upper 95%", "p"]]
 

@@ -75,16 +75,8 @@ def draw_overview(result: Result, layers: Collection[Layer], longest_px: int = 1
     canvas = cv2.addWeighted(painted, FILL_OPACITY, canvas, 1 - FILL_OPACITY, 0)
     for kind in OUTLINED if Layer.OUTLINES in layers else ():
         for region in (region for region in regions if region.kind == kind):
-            if kind != RegionKind.MARGIN:
-                cv2.polylines(canvas, rings(region), True, (255, 255, 255), 4, cv2.LINE_AA)
-            cv2.polylines(
-                canvas,
-                rings(region),
-                True,
-                COLOURS[kind],
-                1 + (kind != RegionKind.MARGIN),
-                cv2.LINE_AA,
-            )
+            for colour, thickness in _pens(kind):
+                cv2.polylines(canvas, rings(region), True, colour, thickness, cv2.LINE_AA)
     picture = Image.fromarray(canvas)
     for number, tls in enumerate(result.tls if Layer.OUTLINES in layers else (), start=1):
         _, top_px, right_px, _ = placed(tls.aggregate.outline_um).bounds
@@ -99,6 +91,14 @@ def all_regions(result: Result) -> Iterator[Region]:
         yield Region(RegionKind.TLS, tls.aggregate.outline_um)
         for centre in tls.aggregate.germinal_centres_um:
             yield Region(RegionKind.GERMINAL_CENTRE, centre)
+
+
+def _pens(kind: RegionKind) -> list[tuple[tuple[int, int, int], int]]:
+    """A casing keeps a line clear on any overlay. A germinal centre is as yellow as the heat."""
+    if kind == RegionKind.MARGIN:
+        return [(COLOURS[kind], 1)]
+    casing = (0, 0, 0) if kind == RegionKind.GERMINAL_CENTRE else (255, 255, 255)
+    return [(casing, 5), (COLOURS[kind], 2)]
 
 
 def _frame(result: Result) -> tuple[int, int, int, int]:

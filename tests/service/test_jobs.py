@@ -22,8 +22,9 @@ from tests.dicom_forms import level, save
 )
 def test_the_next_slide_is_analysed_after_a_crash_or_a_hang(small_rgb, tmp_path, sent, message):
     files = list(save(tmp_path / "slide", level(small_rgb)).iterdir())
+    others = set(multiprocessing.active_children())
     with closing(Analyst(Settings(deadline_seconds=8))) as analyst:
-        (child,) = multiprocessing.active_children()
+        (child,) = set(multiprocessing.active_children()) - others
         with pytest.raises(TryLaterError, match=message):
             analyst.analyse(files, tmp_path / "first", lambda _: os.kill(child.pid, sent))
         assert not (tmp_path / "first").exists()
