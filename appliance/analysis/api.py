@@ -1,12 +1,10 @@
 """The two functions that Python users call."""
 
-from functools import lru_cache
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from appliance.analysis.cells import find_cells
-from appliance.analysis.pipeline import Analyser
+from appliance.analysis.pipeline import current_analyser
 from appliance.analysis.tiling import Crew
 from appliance.domain.cells import Cells
 from appliance.domain.choices import Device, Histology, SpecimenType
@@ -18,7 +16,6 @@ from appliance.domain.result import Result
 from appliance.domain.settings import Settings, load_settings
 from appliance.domain.slide import Clinical
 from appliance.inference.manifests import Task
-from appliance.inference.registry import Registry
 from appliance.slides.limits import check_scale
 from appliance.slides.opening import SlideSource, open_slide
 from appliance.slides.plain import slide_of_array
@@ -42,9 +39,7 @@ def analyze(
         pretreated,
     )
     with open_slide(path, mpp) as slide:
-        settings = _settings(settings, device)
-        analyser = _analyser(settings, Registry(settings.models).history())
-        return analyser.analyse(slide, clinical, progress)
+        return current_analyser(_settings(settings, device)).analyse(slide, clinical, progress)
 
 
 def detect_cells(
@@ -63,16 +58,10 @@ def detect_cells(
     check_scale(spacing)
     slide, settings = slide_of_array(pixels, spacing), _settings(settings, device)
     _, _, width, height = slide.view(MAP_UM).bounds
-    network = _analyser(settings, Registry(settings.models).history()).networks[Task.CELLS]
+    network = current_analyser(settings).networks[Task.CELLS]
     return find_cells(slide, np.ones((height, width), bool), network, Crew(settings.threads))
 
 
 def _settings(settings: Settings | None, device: Device | str | None) -> Settings:
     settings = settings or load_settings()
     return settings.model_copy(update={"device": Device(device)}) if device else settings
-
-
-@lru_cache(1)
-def _analyser(settings: Settings, activated: tuple[str, ...]) -> Analyser:
-    """Kept for as long as the settings and the active packs stay the same."""
-    return Analyser(settings)

@@ -46,8 +46,8 @@ def _overrule_by_cells(classes: NDArray[np.uint8], survey: Survey, cells: Cells)
     """The network sees no single nucleus, so the cell table has the last word."""
     tissue_mm2 = local_mean(survey.tissue, NEIGHBOURHOOD_UM) * (MAP_UM**2 / 1e6)
     nuclei, lymphocytes = (
-        local_mean(count_map(classes.shape, each.xy_um), NEIGHBOURHOOD_UM)
-        for each in (cells, cells.of_kind(CellKind.LYMPHOCYTE))
+        local_mean(count_map(classes.shape, xy_um), NEIGHBOURHOOD_UM)
+        for xy_um in (cells.xy_um, cells.xy_um_of(CellKind.LYMPHOCYTE))
     )
     epithelium = classes == Compartment.EPITHELIUM
     lymphoid = (lymphocytes > LYMPHOID_PER_MM2 * tissue_mm2) & (

@@ -58,12 +58,11 @@ def measure(
 
     regions = [*artefact_regions(maps), *(Region(RegionKind.LYMPH_NODE, node) for node in nodes)]
     values = _tissue_values(cells, maps, lymphocytes, in_node)
-    bed = None
     if tumour:
         phenotypes = PhenotypeMap.of(lymphocytes.counts, tumour, thresholds)
         values |= _til_values(lymphocytes, tumour, phenotypes, thresholds)
         regions += [*_tumour_regions(tumour), *phenotypes.tiles]
-        bed = shapely.MultiPolygon(outlines(tumour.bed))
+    bed = next((each.outline_um for each in regions if each.kind == RegionKind.TUMOUR), None)
     tls = tuple(_measured(each, lymphocytes, bed, thresholds) for each in aggregates)
     values |= _tls_values(tls, area_mm2(maps.usable & ~in_node), is_node, clinical)
     otherwise = IN_NODE if is_node else NO_TUMOUR
@@ -93,8 +92,7 @@ def _til_values(
 ) -> Values:
     counts, both = lymphocytes.counts, tumour.epithelium | tumour.stroma
     stromal = density(counts, tumour.stroma, "tumour stroma", thresholds)
-    no_tile = Absent("No 1 mm² tile holds enough tumour.")
-    return {
+    values: Values = {
         "tumour_area": area_mm2(both),
         "epithelium_area": area_mm2(tumour.epithelium),
         "stroma_area": area_mm2(tumour.stroma),
@@ -107,13 +105,16 @@ def _til_values(
         "margin_til_density": density(
             counts, tumour.margin, "border between tumour and host tissue", thresholds
         ),
-        "stromal_til_percentage": stromal
-        if isinstance(stromal, Absent)
-        else stromal_percentage(counts, tumour.stroma),
-        "inflamed_tile_percentage": 100 * phenotypes.share(RegionKind.INFLAMED)
-        if phenotypes.tiles
-        else no_tile,
-        "immune_phenotype": phenotypes.phenotype(thresholds) if phenotypes.tiles else no_tile,
+        "stromal_til_percentage": (
+            stromal if isinstance(stromal, Absent) else stromal_percentage(counts, tumour.stroma)
+        ),
+    }
+    if not phenotypes.tiles:
+        reason = Absent("No 1 mm² tile holds enough tumour.")
+        return values | dict.fromkeys(("inflamed_tile_percentage", "immune_phenotype"), reason)
+    return values | {
+        "inflamed_tile_percentage": 100 * phenotypes.share(RegionKind.INFLAMED),
+        "immune_phenotype": phenotypes.phenotype(thresholds),
     }
 
 

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 
 import numpy as np
 
@@ -77,16 +78,10 @@ class Analyser:
 
     def __init__(self, settings: Settings) -> None:
         self.settings, registry = settings, Registry(settings.models)
-        self.history = registry.history()
         self.predictors = Predictors(registry)
         self.networks = {
             task: Network.load(registry.network(task), settings.device) for task in Task
         }
-
-    def current(self) -> "Analyser":
-        """Itself, or a new one if a pack has been activated or rolled back since it loaded."""
-        unchanged = Registry(self.settings.models).history() == self.history
-        return self if unchanged else Analyser(self.settings)
 
     def analyse(self, slide: Slide, clinical: Clinical, progress: Progress = no_progress) -> Result:
         thresholds, timed = self.settings.thresholds, Stopwatch()
@@ -122,3 +117,13 @@ class Analyser:
         )
         with timed("predictions"):
             return self.predictors.applied(result, clinical, crew)
+
+
+def current_analyser(settings: Settings) -> Analyser:
+    """Loaded once, and again when the settings change or a pack is activated or rolled back."""
+    return _loaded(settings, Registry(settings.models).history())
+
+
+@lru_cache(1)
+def _loaded(settings: Settings, activated: tuple[str, ...]) -> Analyser:
+    return Analyser(settings)

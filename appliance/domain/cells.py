@@ -73,8 +73,8 @@ class Cells:
     def kind(self) -> NDArray[np.str_]:
         return np.array([kind.value for kind in CellKind])[self.kind_code]
 
-    def of_kind(self, kind: CellKind) -> Self:
-        return self[self.kind_code == kind.code]
+    def xy_um_of(self, kind: CellKind) -> NDArray[np.float32]:
+        return self.xy_um[self.kind_code == kind.code]
 
     @property
     def outlines_um(self) -> NDArray[np.float64]:

@@ -97,7 +97,7 @@ def _write_reports(result: Result, folder: Path, settings: Settings) -> None:
 
 
 def _write_maps(maps: Maps, path: Path) -> None:
-    """As `numpy.savez_compressed` would, at a level that is five times as quick."""
+    """As `numpy.savez_compressed` would, but at the quickest level of compression."""
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name in ("tissue", "artefact", "compartment"):
             with archive.open(f"{name}.npy", "w") as member:

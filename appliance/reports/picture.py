@@ -9,9 +9,9 @@ import shapely
 from PIL import Image, ImageDraw, ImageFont
 
 from appliance.analysis.shapes import local_mean
-from appliance.domain.cells import CellKind
+from appliance.analysis.tls.objects import Lymphocytes
 from appliance.domain.geometry import Rgb
-from appliance.domain.maps import MAP_UM, count_map
+from appliance.domain.maps import MAP_UM
 from appliance.domain.regions import Region, RegionKind
 from appliance.domain.result import Result
 from appliance.reports.colours import ARTEFACTS, COLOURS
@@ -110,9 +110,8 @@ def _frame(result: Result) -> tuple[int, int, int, int]:
 
 
 def _with_heat(result: Result, window: tuple[slice, slice]) -> Rgb:
-    usable, cells = result.maps.usable[window], result.cells
-    xy_um = cells.xy_um[cells.kind_code == CellKind.LYMPHOCYTE.code]
-    counts = count_map(result.maps.usable.shape, xy_um)[window] * usable
+    usable = result.maps.usable[window]
+    counts = Lymphocytes.of(result.cells, result.maps).counts[window]
     cell_share, tissue_share = (
         local_mean(local_mean(plane, HEAT_WINDOW_UM / 2), HEAT_WINDOW_UM)[usable]
         for plane in (counts, usable)

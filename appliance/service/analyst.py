@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from appliance.analysis.pipeline import Analyser
+from appliance.analysis.pipeline import Analyser, current_analyser
 from appliance.domain.errors import LymphLensError, SlideRefusedError, TryLaterError
 from appliance.domain.measurements import HEADLINES
 from appliance.domain.settings import Settings
@@ -80,7 +80,7 @@ def _work(pipe: Connection, settings: Settings) -> None:
     """The child. It ends with its parent, when the pipe closes."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
-        analyser = Analyser(settings)
+        current_analyser(settings)  # So that a bad pack or device stops the service at its start.
     except LymphLensError as error:
         pipe.send(error)
         return
@@ -88,8 +88,7 @@ def _work(pipe: Connection, settings: Settings) -> None:
     while True:
         try:
             files, out = pipe.recv()
-            analyser = analyser.current()
-            pipe.send(_outcome(analyser, files, out, pipe))
+            pipe.send(_outcome(current_analyser(settings), files, out, pipe))
         except (EOFError, ConnectionError):
             return
         except Exception as error:  # noqa: BLE001 - its text may quote a path, so only its place leaves

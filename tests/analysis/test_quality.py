@@ -102,8 +102,8 @@ def test_a_spoilt_part_is_left_out_and_the_rest_is_unmoved(analyse, lung, clean,
     assert result.maps.usable[clean.maps.usable & ~grown(spoilt, 100)].mean() > 0.97
     assert RegionKind[kind.name] in {region.kind for region in result.regions}
 
-    rest, lymphocytes = result.maps.usable, clean.cells.of_kind(CellKind.LYMPHOCYTE)
-    before = values_at(rest, lymphocytes.xy_um).sum() / area_mm2(rest)
+    rest, lymphocytes = result.maps.usable, clean.cells.xy_um_of(CellKind.LYMPHOCYTE)
+    before = values_at(rest, lymphocytes).sum() / area_mm2(rest)
     assert result.measurements["lymphocyte_density"].value == pytest.approx(before, rel=0.05)
 
 

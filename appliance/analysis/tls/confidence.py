@@ -62,7 +62,7 @@ class Confidence:
 def cell_planes(cells: Cells, tissue: Mask) -> NDArray[np.uint8]:
     factor = round(GRID_UM / MAP_UM)
     shape = pooled(tissue, factor).shape
-    counts = [count_map(shape, cells.xy_um[cells.kind_code == k.code], GRID_UM) for k in CellKind]
+    counts = [count_map(shape, cells.xy_um_of(kind), GRID_UM) for kind in CellKind]
     index = pixel_index(shape, cells.xy_um, GRID_UM)
     area = np.bincount(index, cells.area_um2 / AREA_STEP_UM2, shape[0] * shape[1]).reshape(shape)
     quarters = cv2.boxFilter(

@@ -53,7 +53,7 @@ class Lymphocytes:
 
     @classmethod
     def of(cls, cells: Cells, maps: Maps) -> "Lymphocytes":
-        xy_um = cells.xy_um[cells.kind_code == CellKind.LYMPHOCYTE.code]
+        xy_um = cells.xy_um_of(CellKind.LYMPHOCYTE)
         return cls(count_map(maps.usable.shape, xy_um) * maps.usable, maps.usable)
 
     def within(self, aggregate: Aggregate) -> tuple[int, float]:
@@ -79,14 +79,10 @@ def find_tls(
     cells: Cells, maps: Maps, network: Network, thresholds: Thresholds
 ) -> tuple[list[Aggregate], list[shapely.Polygon]]:
     """The TLS, largest first, and the lymph nodes."""
-    confidence, cut_offs = (
-        predict(cell_planes(cells, maps.tissue), network),
-        network.pack.manifest.thresholds,
-    )
+    cut_offs, lymphocytes = network.pack.manifest.thresholds, Lymphocytes.of(cells, maps)
+    confidence = predict(cell_planes(cells, maps.tissue), network)
     nodes = find_nodes(confidence, cut_offs)
-    return find_aggregates(
-        confidence, cut_offs, nodes, Lymphocytes.of(cells, maps), thresholds
-    ), nodes
+    return find_aggregates(confidence, cut_offs, nodes, lymphocytes, thresholds), nodes
 
 
 def find_nodes(confidence: Confidence, cut_offs: Mapping[str, float]) -> list[shapely.Polygon]:
