@@ -1,15 +1,20 @@
 import shutil
 import subprocess
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import settings
 
 import appliance
 from appliance.domain.geometry import Spacing
+from appliance.domain.settings import load_settings
+from appliance.service.site import open_site
 from appliance.slides.synthetic.drawing import UM_PER_PX, draw_section
 from appliance.slides.synthetic.writing import write_series
+from tests import peers
+from tests.lab import Lab
 from tests.needs import program, require
-from validation.data import BUILD, DATA
+from validation.data import DATA
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -61,22 +66,38 @@ def small_rgb():
 
 
 @pytest.fixture(scope="session")
-def fhir_tools(data):
-    """A folder in which the independent validators and the in-memory server can run."""
-    source, folder = data.parent / "tools" / "fhir", BUILD / "fhir-tools"
-    require(source.is_dir(), "the FHIR validators are missing")
-    if not (folder / "node_modules" / "fhir").is_dir():
-        folder.mkdir(parents=True, exist_ok=True)
-        for file in source.iterdir():
-            shutil.copyfile(file, folder / file.name)
-        subprocess.run([program("npm"), "install", "--silent"], cwd=folder, check=True)
-    return folder
+def validate_fhir():
+    def validate(*files):
+        command = [program("node"), "--experimental-websocket", "validate.mjs", *files]
+        return subprocess.run(command, cwd=peers.fhir_tools(), capture_output=True, text=True)
+
+    return validate
+
+
+@pytest.fixture
+def fhir():
+    with peers.medplum() as client:
+        yield client
 
 
 @pytest.fixture(scope="session")
-def validate_fhir(fhir_tools):
-    def validate(*files):
-        command = [program("node"), "--experimental-websocket", "validate.mjs", *files]
-        return subprocess.run(command, cwd=fhir_tools, capture_output=True, text=True)
+def postgres():
+    with peers.Postgres() as server:
+        yield server
 
-    return validate
+
+@pytest.fixture
+def open_lab(tmp_path, synthetic_result):
+    """Opens the service's parts in this process, with the settings given."""
+    with ExitStack() as stack:
+
+        def opened(**settings):
+            given = {"data": tmp_path / "data", "min_free_gb": 0.01} | settings
+            return Lab(stack.enter_context(open_site(load_settings(**given))), synthetic_result)
+
+        yield opened
+
+
+@pytest.fixture
+def lab(open_lab):
+    return open_lab()

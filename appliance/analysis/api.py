@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from appliance.analysis.cells import find_cells
+from appliance.analysis.exhibits import with_exhibits
 from appliance.analysis.pipeline import current_analyser
 from appliance.analysis.tiling import Crew
 from appliance.domain.cells import Cells
@@ -39,7 +40,8 @@ def analyze(
         pretreated,
     )
     with open_slide(path, mpp) as slide:
-        return current_analyser(_settings(settings, device)).analyse(slide, clinical, progress)
+        result = current_analyser(_settings(settings, device)).analyse(slide, clinical, progress)
+        return with_exhibits(result, slide)
 
 
 def detect_cells(

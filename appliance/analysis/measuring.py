@@ -29,6 +29,7 @@ NODE_SHARE = 0.5
 """A slide with more of its tissue in lymph nodes is a slide of a lymph node."""
 IN_NODE = Absent("The tissue is a lymph node, whose own lymphocytes cannot be told from TILs.")
 NO_TUMOUR = Absent("No tumour was found.")
+UNDIVIDED = Absent("Epithelium could not be told from stroma in the area that was drawn.")
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Findings:
     measurements: Mapping[str, Measurement]
     tls: tuple[Tls, ...] = ()
     regions: tuple[Region, ...] = ()
+    tumour: Tumour | None = None
+    lymphocytes: Lymphocytes | None = None
 
     @classmethod
     def none(cls, reason: str, regions: tuple[Region, ...] = ()) -> "Findings":
@@ -49,25 +52,35 @@ def measure(
     nodes: Sequence[shapely.Polygon],
     clinical: Clinical,
     thresholds: Thresholds,
+    *,
+    drawn_tumour: Sequence[shapely.Geometry] = (),
+    outlined: bool = True,
 ) -> Findings:
+    """Unless `outlined`, the regions lack those that are slow to trace: all but the bed."""
     lymphocytes = Lymphocytes.of(cells, maps)
     in_node = filled(nodes, maps.tissue.shape)
     is_node = area_mm2(in_node & maps.usable) > NODE_SHARE * area_mm2(maps.usable)
     lymphoid = in_node | filled([each.outline_um for each in aggregates], in_node.shape)
-    tumour = None if is_node else derive_tumour(maps, lymphoid, thresholds)
+    drawn = filled(drawn_tumour, in_node.shape) if drawn_tumour else None
+    tumour = None if is_node else derive_tumour(maps, lymphoid, thresholds, drawn)
 
-    regions = [*artefact_regions(maps), *(Region(RegionKind.LYMPH_NODE, node) for node in nodes)]
+    regions = list(artefact_regions(maps) if outlined else ())
+    regions += [Region(RegionKind.LYMPH_NODE, node) for node in nodes]
     values = _tissue_values(cells, maps, lymphocytes, in_node)
     if tumour:
         phenotypes = PhenotypeMap.of(lymphocytes.counts, tumour, thresholds)
         values |= _til_values(lymphocytes, tumour, phenotypes, thresholds)
-        regions += [*_tumour_regions(tumour), *phenotypes.tiles]
+        masks = tumour_masks(tumour) if outlined else {RegionKind.TUMOUR: tumour.bed}
+        regions += [*_regions(masks), *(phenotypes.tiles if tumour.is_divided else ())]
     bed = next((each.outline_um for each in regions if each.kind == RegionKind.TUMOUR), None)
-    tls = tuple(_measured(each, lymphocytes, bed, thresholds) for each in aggregates)
+    tls = tuple(
+        _measured(number, each, lymphocytes, bed, thresholds)
+        for number, each in enumerate(aggregates, start=1)
+    )
     values |= _tls_values(tls, area_mm2(maps.usable & ~in_node), is_node, clinical)
     otherwise = IN_NODE if is_node else NO_TUMOUR
     measurements = {name: Measurement.of(name, values.get(name, otherwise)) for name in CATALOGUE}
-    return Findings(measurements, tls, tuple(regions))
+    return Findings(measurements, tls, tuple(regions), tumour, lymphocytes)
 
 
 def artefact_regions(maps: Maps) -> tuple[Region, ...]:
@@ -109,6 +122,12 @@ def _til_values(
             stromal if isinstance(stromal, Absent) else stromal_percentage(counts, tumour.stroma)
         ),
     }
+    if not tumour.is_divided:
+        whole = {
+            name: values[name] for name in ("tumour_area", "til_density", "margin_til_density")
+        }
+        undivided = (*values, "inflamed_tile_percentage", "immune_phenotype")
+        return dict.fromkeys(undivided, UNDIVIDED) | whole
     if not phenotypes.tiles:
         reason = Absent("No 1 mm² tile holds enough tumour.")
         return values | dict.fromkeys(("inflamed_tile_percentage", "immune_phenotype"), reason)
@@ -119,7 +138,7 @@ def _til_values(
 
 
 def _tls_values(tls: Sequence[Tls], tissue_mm2: float, is_node: bool, clinical: Clinical) -> Values:
-    centres = sum(len(each.aggregate.germinal_centres_um) for each in tls)
+    centres = sum(each.aggregate.germinal_centre_count for each in tls)
     sizes = [each.area_um2 / UM2_PER_MM2 for each in tls]
     values: Values = {
         "tls_count": len(tls),
@@ -148,6 +167,7 @@ def tls_level(per_cm2: float, clinical: Clinical) -> TlsLevel | Absent:
 
 
 def _measured(
+    number: int,
     aggregate: Aggregate,
     lymphocytes: Lymphocytes,
     bed: shapely.Geometry | None,
@@ -156,25 +176,23 @@ def _measured(
     count, per_um2 = lymphocytes.within(aggregate)
     outline, per_mm2 = aggregate.outline_um, round(per_um2 * UM2_PER_MM2)
     if bed is None:
-        return Tls(aggregate, count, per_mm2, None, None)
+        return Tls(number, aggregate, count, per_mm2, None, None)
     distance = round(outline.distance(bed))
     if not distance and outline.intersection(bed).area >= outline.area / 2:
-        return Tls(aggregate, count, per_mm2, distance, Location.IN_TUMOUR)
+        return Tls(number, aggregate, count, per_mm2, distance, Location.IN_TUMOUR)
     near = distance <= thresholds.beside_tumour_um
     location = Location.BESIDE_TUMOUR if near else Location.AWAY_FROM_TUMOUR
-    return Tls(aggregate, count, per_mm2, distance, location)
+    return Tls(number, aggregate, count, per_mm2, distance, location)
 
 
-def _tumour_regions(tumour: Tumour) -> Iterator[Region]:
-    return _regions(
-        {
-            RegionKind.TUMOUR: tumour.bed,
-            RegionKind.EPITHELIUM: tumour.epithelium,
-            RegionKind.STROMA: tumour.stroma,
-            RegionKind.NECROSIS: tumour.necrosis,
-            RegionKind.MARGIN: tumour.margin,
-        }
-    )
+def tumour_masks(tumour: Tumour) -> dict[RegionKind, Mask]:
+    divided = {RegionKind.EPITHELIUM: tumour.epithelium, RegionKind.STROMA: tumour.stroma}
+    return {
+        RegionKind.TUMOUR: tumour.bed,
+        **(divided if tumour.is_divided else {}),
+        RegionKind.NECROSIS: tumour.necrosis,
+        RegionKind.MARGIN: tumour.margin,
+    }
 
 
 def _regions(masks: Mapping[RegionKind, Mask]) -> Iterator[Region]:

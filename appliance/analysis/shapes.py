@@ -1,6 +1,6 @@
 """Between masks and outlines, and distances on masks. Lengths are micrometres."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import cv2
@@ -40,6 +40,24 @@ def filled(shapes: Iterable[shapely.Geometry], shape: tuple[int, ...], um: float
         box, inside = footprint(outline, shape, um)
         mask[box.slices] |= inside
     return mask
+
+
+def painted(shapes: Iterable[shapely.Geometry], shape: tuple[int, ...]) -> Mask:
+    """As `filled` to within a pixel at the edges, and far quicker over intricate outlines."""
+    mask, bits = np.zeros(shape[:2], np.uint8), 4
+    for outline in shapes:
+        cv2.fillPoly(mask, rings(outline, lambda xy: (xy / MAP_UM - 0.5) * 2**bits), 1, shift=bits)
+    return mask.view(bool)
+
+
+def rings(
+    outline: shapely.Geometry, to_pixels: Callable[[NDArray[np.float64]], NDArray[np.float64]]
+) -> list[NDArray[np.int32]]:
+    """Its shells and holes, as OpenCV draws them."""
+    xy, ring = shapely.get_coordinates(
+        shapely.get_rings(shapely.get_parts(outline)), return_index=True
+    )
+    return np.split(np.rint(to_pixels(xy)).astype(np.int32), np.flatnonzero(np.diff(ring)) + 1)
 
 
 def footprint(

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import shapely
 from numpy.typing import NDArray
@@ -17,6 +18,10 @@ from appliance.domain.thresholds import Thresholds
 LYMPHOCYTE_UM2 = np.pi * 5.0**2
 """A cell 10 µm wide. Packed solid, that is 0.0127 per µm², the published mean within a TLS."""
 CROWDING_UM = 40.0
+HEAT_WINDOW_UM = 100.0
+HOTTEST_PER_MM2 = 8000
+"""The same on every slide, so that a colour always means one density."""
+HOT_SPOT_UM = 400.0
 TILE_UM = 1000.0
 LEAST_TUMOUR_IN_TILE_MM2 = 0.05
 
@@ -35,6 +40,39 @@ def stromal_percentage(counts: NDArray[np.uint8], stroma: Mask) -> float:
     """Crowded cells overlap in a section, so no place counts as more than full."""
     occupied = local_mean(counts * stroma, CROWDING_UM)[stroma] * (LYMPHOCYTE_UM2 / MAP_UM**2)
     return 100 * float(np.minimum(occupied / local_mean(stroma, CROWDING_UM)[stroma], 1).mean())
+
+
+def heat_map(counts: NDArray[np.uint8], usable: Mask) -> NDArray[np.uint8]:
+    """The density of lymphocytes around each pixel, from none at 0 to the hottest at 255."""
+    cell_share, tissue_share = (
+        local_mean(local_mean(plane, HEAT_WINDOW_UM / 2), HEAT_WINDOW_UM)
+        for plane in (counts, usable)
+    )
+    scale = 255 * UM2_PER_MM2 / MAP_UM**2 / HOTTEST_PER_MM2
+    heat = cv2.divide(cell_share, np.maximum(tissue_share, 1e-3), scale=scale, dtype=cv2.CV_8U)
+    return np.asarray(heat, np.uint8)
+
+
+@dataclass(frozen=True)
+class HotSpot:
+    x_um: float
+    y_um: float
+    per_mm2: float
+
+
+def hot_spots(counts: NDArray[np.uint8], where: Mask, most: int = 5) -> list[HotSpot]:
+    """The densest squares that do not overlap, and that lie at least half in `where`."""
+    step = 4
+    cells, share = (local_mean(p, HOT_SPOT_UM)[::step, ::step] for p in (counts * where, where))
+    per_pixel = np.where(share >= 0.5, cells / np.maximum(share, 0.5), 0)
+    reach, spots = round(HOT_SPOT_UM / MAP_UM / step), list[HotSpot]()
+    per_pixel[: reach // 2] = per_pixel[-reach // 2 :] = 0  # There the mean is of a mirror image.
+    per_pixel[:, : reach // 2] = per_pixel[:, -reach // 2 :] = 0
+    while len(spots) < most and (peak := float(per_pixel.max())) > 0:
+        y, x = divmod(int(per_pixel.argmax()), per_pixel.shape[1])
+        spots.append(HotSpot(x * step * MAP_UM, y * step * MAP_UM, peak * UM2_PER_MM2 / MAP_UM**2))
+        per_pixel[max(y - reach, 0) : y + reach, max(x - reach, 0) : x + reach] = 0
+    return spots
 
 
 @dataclass(frozen=True)

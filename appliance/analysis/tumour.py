@@ -17,7 +17,7 @@ from appliance.analysis.shapes import (
 )
 from appliance.analysis.tiling import pooled
 from appliance.domain.geometry import UM2_PER_MM2, Mask
-from appliance.domain.maps import MAP_UM, Compartment, Maps
+from appliance.domain.maps import MAP_UM, Compartment, Maps, area_mm2
 from appliance.domain.thresholds import Thresholds
 
 COARSE = 4
@@ -44,22 +44,38 @@ class Tumour:
     stroma: Mask
     necrosis: Mask
     margin: Mask
+    is_divided: bool = True
+    """False in a drawn bed where the network saw too little epithelium to tell the stroma."""
 
 
-def derive_tumour(maps: Maps, lymphoid: Mask, thresholds: Thresholds) -> Tumour | None:
+def derive_tumour(
+    maps: Maps, lymphoid: Mask, thresholds: Thresholds, drawn: Mask | None = None
+) -> Tumour | None:
+    """A bed that a pathologist has drawn is taken as it is."""
     scored = maps.usable & ~lymphoid
     epithelium = scored & (maps.compartment == Compartment.EPITHELIUM)
     section = closed(pooled(maps.tissue, COARSE), HOST_UM / 2, COARSE_UM)
-    coarse_bed = _bed(without_specks(epithelium, SMALLEST_NEST_UM2), section, maps, thresholds)
-    if not coarse_bed.any():
-        return None
-    bed = _fine(coarse_bed, maps)
-    necrosis = bed & scored & (maps.compartment == Compartment.NECROSIS)
-    entrapped = opened(maps.tissue & (maps.compartment == Compartment.NON_TUMOUR), HOST_UM / 4)
-    stroma = bed & scored & ~epithelium & ~necrosis & ~entrapped
+    if drawn is None:
+        coarse_bed = _bed(without_specks(epithelium, SMALLEST_NEST_UM2), section, maps, thresholds)
+        bed = _fine(coarse_bed, maps)
+        entrapped = opened(maps.tissue & (maps.compartment == Compartment.NON_TUMOUR), HOST_UM / 4)
+        stroma = bed & scored & ~entrapped
+    else:
+        coarse_bed, bed, stroma = (_share(drawn) > 0.5) & section, drawn, drawn & scored
     dead = maps.compartment == Compartment.NECROSIS
+    epithelium &= bed
+    stroma &= ~(epithelium | dead)
+    if not (living := area_mm2(epithelium) + area_mm2(stroma)):
+        return None
     margin = _margin(coarse_bed, section & (_share(dead) < 0.5), thresholds.margin_um)
-    return Tumour(bed, epithelium & bed, stroma, necrosis, _fine(margin, maps) & scored & ~dead)
+    return Tumour(
+        bed,
+        epithelium,
+        stroma,
+        bed & scored & dead,
+        _fine(margin, maps) & scored & ~dead,
+        is_divided=drawn is None or area_mm2(epithelium) >= SPARSEST_BED * living,
+    )
 
 
 def _bed(nests: Mask, section: Mask, maps: Maps, thresholds: Thresholds) -> Mask:

@@ -21,6 +21,10 @@ ConfigOption: TypeAlias = Annotated[
     Path | None,
     typer.Option("--config", envvar="LYMPHLENS_CONFIG", help="A TOML file of settings."),
 ]
+DataOption: TypeAlias = Annotated[
+    Path | None,
+    typer.Option(file_okay=False, help="The folder for the inbox, database and reports."),
+]
 HistologyOption: TypeAlias = Annotated[Histology | None, typer.Option(case_sensitive=False)]
 SpecimenOption: TypeAlias = Annotated[SpecimenType | None, typer.Option(case_sensitive=False)]
 DeviceOption: TypeAlias = Annotated[

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import appliance
-from appliance.cli import analyze, cohort, features, models, serve, train
+from appliance.cli import analyze, cohort, features, models, serve, train, users
 from appliance.cli.console import exit_statuses
 
 app = typer.Typer(
@@ -18,10 +18,12 @@ app.command()(serve.demo)
 app.command()(analyze.analyze)
 app.command()(analyze.update)
 app.command()(serve.serve)
+app.command()(serve.worker)
 app.command()(features.features)
 app.add_typer(cohort.app, name="cohort")
 app.add_typer(models.app, name="models")
 app.add_typer(train.app, name="train")
+app.add_typer(users.app, name="users")
 
 
 def _show_version(asked: bool) -> None:

@@ -1,47 +1,76 @@
-"""`lymphlens serve` and `lymphlens demo`."""
+"""`lymphlens serve`, `worker` and `demo`."""
 
-import logging
 import shutil
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 import typer
 
-from appliance.cli.console import ConfigOption, DeviceOption
+from appliance.cli.console import ConfigOption, DataOption, DeviceOption, print_figures
+from appliance.domain.choices import Role
 
 if TYPE_CHECKING:
     from appliance.domain.settings import Settings
-    from appliance.service.running import Service
+    from appliance.service.layout import Layout
 
-DataOption: TypeAlias = Annotated[
-    Path | None,
-    typer.Option(file_okay=False, help="The folder for the inbox, database and reports."),
-]
 PortOption: TypeAlias = Annotated[
-    int | None, typer.Option(help="The dashboard's port; 8501 by default.")
+    int | None, typer.Option(help="The port of the dashboard and the API; 8501 by default.")
+]
+DicomPortOption: TypeAlias = Annotated[
+    int | None, typer.Option(help="The DICOM listener's port; 11112 by default.")
 ]
 MetricsOption: TypeAlias = Annotated[
     int | None, typer.Option(help="Prometheus's port; 9464 by default.")
+]
+FhirOption: TypeAlias = Annotated[
+    str | None, typer.Option(help="The FHIR server that signed reports go to.")
 ]
 
 
 def serve(
     data: DataOption = None,
     port: PortOption = None,
+    dicom_port: DicomPortOption = None,
     metrics_port: MetricsOption = None,
+    fhir_url: FhirOption = None,
     device: DeviceOption = None,
     config: ConfigOption = None,
 ) -> None:
-    """Watch DATA/inbox, analyse each slide, and serve the dashboard and metrics on loopback."""
+    """Receive slides, analyse them, serve the dashboard, and deliver signed reports."""
     from appliance.domain.settings import load_settings
 
-    settings = load_settings(config, data=data, port=port, metrics_port=metrics_port, device=device)
-    with _serving(settings):
+    settings = load_settings(
+        config,
+        data=data,
+        port=port,
+        dicom_port=dicom_port,
+        metrics_port=metrics_port,
+        fhir={"url": fhir_url} if fhir_url else None,
+        device=device,
+    )
+    with _serving(settings, "admin", [Role.ADMINISTRATOR]):
         pass
+
+
+def worker(
+    data: DataOption = None,
+    metrics_port: Annotated[
+        int | None, typer.Option(help="Serve /metrics here, for a probe. By default, no port.")
+    ] = None,
+    device: DeviceOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Analyse slides from the queue of a service on PostgreSQL, whose data folder it shares."""
+    from appliance.domain.settings import load_settings
+    from appliance.service.running import work
+
+    settings = load_settings(config, data=data, metrics_port=metrics_port, device=device)
+    _become_daemon(settings)
+    work(settings, with_metrics=metrics_port is not None)
 
 
 def demo(
@@ -50,6 +79,7 @@ def demo(
     ] = None,
     data: DataOption = Path("lymphlens-demo"),
     port: PortOption = None,
+    dicom_port: DicomPortOption = None,
     metrics_port: MetricsOption = None,
     device: DeviceOption = None,
 ) -> None:
@@ -60,13 +90,15 @@ def demo(
     from appliance.slides.synthetic.drawing import UM_PER_PX, draw_section
     from appliance.slides.synthetic.writing import write_series
 
-    settings = load_settings(data=data, port=port, metrics_port=metrics_port, device=device)
+    settings = load_settings(
+        data=data, port=port, dicom_port=dicom_port, metrics_port=metrics_port, device=device
+    )
     if slide:
         with open_slide(slide) as opened:
             name = opened.info.id
-    with _serving(settings) as service:
+    with _serving(settings, "demo", [Role.PATHOLOGIST, Role.ADMINISTRATOR]) as layout:
         if slide:
-            folder = service.layout.inbox / name
+            folder = layout.inbox / name
             folder.mkdir(exist_ok=True)
             for number, file in enumerate(slide_files(slide)):
                 shutil.copyfile(file, folder / f"{number}{file.suffix[:8]}")
@@ -74,27 +106,41 @@ def demo(
                     shutil.copytree(file.with_suffix(""), folder / str(number), dirs_exist_ok=True)
         else:
             print("Drawing a synthetic slide.", flush=True)
-            write_series(
-                draw_section().rgb, Spacing.square(UM_PER_PX), service.layout.inbox / "synthetic"
-            )
+            write_series(draw_section().rgb, Spacing.square(UM_PER_PX), layout.inbox / "synthetic")
         print(
             "The slide is in the inbox, and will show in the dashboard within seconds.", flush=True
         )
 
 
 @contextmanager
-def _serving(settings: "Settings") -> Iterator["Service"]:
+def _serving(settings: "Settings", first: str, roles: Collection[Role]) -> Iterator["Layout"]:
     """The body runs once the service is up; then it serves until it is told to stop."""
     from appliance.dashboard.app import create_app
-    from appliance.service.running import LOOPBACK, running
+    from appliance.service.access.accounts import Accounts
+    from appliance.service.running import running
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("appliance").setLevel(logging.INFO)
+    _become_daemon(settings)
+    with running(settings) as process:
+        site, app = process.service.site, create_app(process.service)
+        yield site.layout
+        host, scheme = settings.host, "https" if settings.web.certificate else "http"
+        lines = {
+            "Inbox": site.layout.inbox,
+            "DICOM": f"{settings.dicom.ae_title} at {settings.dicom.host}:{settings.dicom_port}",
+            "Metrics": f"http://{host}:{settings.metrics_port}/metrics",
+            "Dashboard": settings.web.url or f"{scheme}://{host}:{settings.port}",
+        }
+        accounts = Accounts(site, "lymphlens")
+        if not settings.oidc.url and (password := accounts.first_password(first, roles)):
+            lines["Sign in"] = f"as {first}, with the one-time password {password}"
+        print_figures(lines)
+        sys.stdout.flush()
+        process.serve(app)
+
+
+def _become_daemon(settings: "Settings") -> None:
+    from appliance.service.monitoring.logs import start_logging
+
+    start_logging(settings.log_format)
     # The server passes the signal on once it has stopped; exiting by exception stops the rest.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with running(settings) as service:
-        yield service
-        print(f"Inbox      {service.layout.inbox}")
-        print(f"Metrics    http://{LOOPBACK}:{settings.metrics_port}/metrics")
-        print(f"Dashboard  {service.address}  (Ctrl+C stops it)", flush=True)
-        service.serve(create_app(service))

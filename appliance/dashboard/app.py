@@ -1,42 +1,122 @@
-"""The web front: one ASGI application."""
+"""The web front: the service's routes, the viewer's, and Streamlit for all the rest."""
+
+import logging
+from functools import partial
+from importlib.resources import files
+from pathlib import Path
+from urllib.parse import urlencode
 
 import streamlit as st
-from starlette.middleware import Middleware
+from fastapi import APIRouter
+from fastapi.responses import RedirectResponse
+from markupsafe import Markup
+from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 from streamlit.web.bootstrap import load_config_options
 
-from appliance.dashboard.gate import HOSTS, Gate
-from appliance.dashboard.markup import STYLE
-from appliance.dashboard.slide_page import show_slide
+from appliance.dashboard import markup
+from appliance.dashboard.case import show_case
+from appliance.dashboard.cohort import show_cohort
+from appliance.dashboard.operations import show_operations
+from appliance.dashboard.viewer import routes
+from appliance.dashboard.visit import Visit
 from appliance.dashboard.worklist import show_worklist
-from appliance.domain.result import DISCLAIMER
-from appliance.service.running import LOOPBACK, Service
+from appliance.domain.errors import LymphLensError
+from appliance.service.access.roles import Principal
+from appliance.service.access.sessions import EXTERNAL
+from appliance.service.running import Service
+from appliance.service.web.app import web_app
+from appliance.service.web.context import Served
+from appliance.service.web.gate import hosts
 
+STATIC = Path(__file__).with_name("static")
+LEAFLET = Path(str(files("xstatic.pkg.leaflet"))) / "data"
+SESSION_CHECK_S = 15
 OPTIONS = {
     "browser.gatherUsageStats": False,
     "client.showErrorDetails": "none",
     "client.showErrorLinks": False,
     "client.toolbarMode": "minimal",
     "global.developmentMode": False,
-    "server.address": LOOPBACK,
-    "server.allowedHosts": HOSTS,
+    "runner.postScriptGC": False,  # With a resection in memory, it would slow every click.
+    "server.enableCORS": False,  # The gate judges origins, and asks no outside service to do so.
+    "server.enableXsrfProtection": False,
     "server.fileWatcherType": "none",
     "server.headless": True,
+    "server.maxUploadSize": 1,
     "theme.base": "light",
     "theme.primaryColor": "#0f6e84",
+    "theme.textColor": "#17212b",
 }
+
+links = APIRouter(include_in_schema=False)
+
+
+@links.get("/open")
+def open_case(accession: str, service: Served) -> RedirectResponse:
+    """For the laboratory system. The address that stays in the browser names no one."""
+    cases = {slide.case_id: slide.id for slide in service.worklist.with_accession(accession)[::-1]}
+    if len(cases) == 1:
+        return RedirectResponse(f"/case?slide={cases.popitem()[1]}", 303)
+    return RedirectResponse(f"/case?{urlencode({'choice': list(cases.values())[:20]}, True)}", 303)
 
 
 def create_app(service: Service) -> ASGIApp:
-    load_config_options(OPTIONS | {"server.port": service.settings.port})
+    settings = service.site.settings
+    load_config_options(
+        OPTIONS | {"server.port": settings.port, "server.allowedHosts": hosts(settings.web)}
+    )
+    _share_our_log()
+    sheets = (LEAFLET / "leaflet.css", STATIC / "pages.css", STATIC / "viewer.css")
+    style = f"<style>{''.join(sheet.read_text('utf-8') for sheet in sheets)}</style>"
+    pages = st.App(lambda: _page(service, style))
+    app = web_app(service, pages.lifespan())
+    for router in (links, routes.router):
+        app.include_router(router)
+    app.mount("/assets", StaticFiles(directory=STATIC))
+    app.mount("/leaflet", StaticFiles(directory=LEAFLET))
+    app.mount("/", pages)
+    return app
 
-    def page() -> None:
-        st.set_page_config(page_title="LymphLens", layout="wide")
-        st.html(STYLE)
-        if slide_id := st.query_params.get("slide"):
-            show_slide(service, slide_id)
-        else:
-            show_worklist(service.store)
-        st.caption(DISCLAIMER)
 
-    return st.App(page, middleware=[Middleware(Gate)])
+def _share_our_log() -> None:
+    """Streamlit's own handlers would print an error's text, which may quote a patient."""
+    owners = ("streamlit", "uvicorn", "websockets")
+    for name in [name for name in logging.root.manager.loggerDict if name.startswith(owners)]:
+        logger = logging.getLogger(name)
+        logger.handlers, logger.propagate = [], True
+        logger.setLevel(logging.WARNING)
+
+
+def _page(service: Service, style: str) -> None:
+    logo, icon = ((STATIC / name).read_text("utf-8") for name in ("logo.svg", "icon.svg"))
+    visit = Visit(service)
+    st.set_page_config(page_title="LymphLens", page_icon=icon, layout="wide")
+    st.logo(logo, size="large")
+    st.html(style)
+    visit.pages.update(
+        worklist=st.Page(
+            partial(show_worklist, visit), title="Worklist", url_path="list", default=True
+        ),
+        case=st.Page(partial(show_case, visit), title="Case", url_path="case", visibility="hidden"),
+        cohort=st.Page(partial(show_cohort, visit), title="Cohort", url_path="cohort"),
+        operations=st.Page(
+            partial(show_operations, visit), title="Operations", url_path="operations"
+        ),
+    )
+    page = st.navigation(list(visit.pages.values()), position="top")
+    try:
+        with st.container(key="chrome"):
+            st.html(_user(visit.who(is_active=True)))
+            st.fragment(lambda: visit.who() and None, run_every=SESSION_CHECK_S)()
+        page.run()
+    except LymphLensError as error:
+        st.html(markup.notice(str(error)))
+
+
+def _user(who: Principal) -> Markup:
+    password = "" if who.name.startswith(EXTERNAL) else Markup('<a href="/password">Password</a>')
+    return Markup(
+        '<form class="ll-user" method="post" action="/sign-out"><span>{} '
+        '<span class="ll-quiet">· {}</span></span>{}<button>Sign out</button></form>'
+    ).format(who.full_name, ", ".join(sorted(who.roles)), password)

@@ -1,55 +1,154 @@
-"""Every slide, newest first."""
+"""Cases with their slides, the newest first."""
 
-from datetime import UTC
+import re
+from collections.abc import Sequence
+from itertools import groupby
 
 import streamlit as st
 from markupsafe import Markup
 
-from appliance.dashboard.markup import badge, noted, table
+from appliance.dashboard import markup
+from appliance.dashboard.components import clickable
+from appliance.dashboard.visit import Visit, pending_problem
 from appliance.domain.measurements import CATALOGUE, HEADLINES, Measurement
-from appliance.service.store import Store
-from appliance.service.tables import SlideRecord
+from appliance.domain.result import DISCLAIMER
+from appliance.service.access.roles import Permission
+from appliance.service.lifecycle import TROUBLED, Match, State
+from appliance.service.orders import Order
+from appliance.service.tables import Parcel, SlideRecord
+from appliance.service.worklist import Stage
 
-PAGE_SIZE = 50
+PAGE_SIZE = 40
 REFRESH_S = 3
+FILTERS = "filters"
+"""Kept apart from the widgets, which forget while a case is open."""
 
 
-def show_worklist(store: Store) -> None:
-    st.title("LymphLens", anchor=False)
-    left, right = st.columns([5, 1])
-    search = left.text_input("Search", placeholder="Accession, patient or slide", max_chars=200)
-    page = right.number_input("Page", min_value=1, max_value=100_000)
+def show_worklist(visit: Visit) -> None:
+    if slide_id := st.query_params.get("slide"):
+        visit.go("case", slide=slide_id)
+    kept = st.session_state.setdefault(FILTERS, {"search": "", "stage": Stage.ALL, "page": 0})
+    for name in ("search", "stage"):
+        st.session_state.setdefault(name, kept[name])
+    with st.container(horizontal=True, vertical_alignment="center"):
+        search = st.text_input(
+            "Search",
+            key="search",
+            placeholder="Accession, patient or slide",
+            icon=":material/search:",
+            label_visibility="collapsed",
+            width=340,
+        )
+        stage = st.segmented_control(
+            "Stage",
+            list(Stage),
+            key="stage",
+            format_func=str.capitalize,
+            label_visibility="collapsed",
+        )
+    if (search, stage := stage or Stage.ALL) != (kept["search"], kept["stage"]):
+        kept.update(search=search, stage=stage, page=0)
+    if problem := pending_problem():
+        st.html(markup.notice(problem))
+    _slides(visit)
+    st.caption(DISCLAIMER)
 
-    @st.fragment(run_every=REFRESH_S)
-    def rows() -> None:
-        counts = store.counts()
-        if not any(counts.values()):
-            st.info("No slides yet. Copy a slide's files into the inbox, and it will appear here.")
-            return
-        st.caption(" · ".join(f"{count:,} {state}" for state, count in counts.items() if count))
-        if slides := store.worklist(search, PAGE_SIZE, (page - 1) * PAGE_SIZE):
-            labels = [CATALOGUE[name].label for name in HEADLINES]
-            st.html(
-                table(
-                    ["Slide", "Patient", "Received", "State", *labels],
-                    map(_row, slides),
-                    "ll-worklist",
-                )
-            )
-        else:
-            st.info("No slide matches.")
 
-    rows()
+@st.fragment(run_every=REFRESH_S)
+def _slides(visit: Visit) -> None:
+    who, worklist, kept = visit.who(), visit.service.worklist, st.session_state[FILTERS]
+    counts, page = worklist.counts(), kept["page"]
+    if not counts[Stage.ALL]:
+        st.html(
+            markup.empty("No slides yet. One that reaches the inbox or the listener shows here.")
+        )
+        return
+    visit.service.site.audit.visit(who.name)
+    slides = worklist.page(kept["search"][:200], kept["stage"], PAGE_SIZE + 1, page * PAGE_SIZE)
+    has_more, slides = len(slides) > PAGE_SIZE, slides[:PAGE_SIZE]
+    summary = " · ".join(f"{n:,} {s.replace('all', 'in all')}" for s, n in counts.items() if n)
+    st.caption(summary.replace("needs", "needing"))
+    if slides:
+        parcels = worklist.parcels([slide.id for slide in slides])
+        visit.follow(clickable(case_table(slides, parcels, who.may(Permission.STEER)), "slides"))
+    else:
+        st.html(markup.empty("No slide matches."))
+    if page or has_more:
+        with st.container(
+            horizontal=True, horizontal_alignment="center", vertical_alignment="center"
+        ):
+            st.button("Newer", disabled=not page, on_click=lambda: kept.update(page=page - 1))
+            st.caption(f"Page {page + 1:,}", width="content")
+            st.button("Older", disabled=not has_more, on_click=lambda: kept.update(page=page + 1))
 
 
-def _row(slide: SlideRecord) -> list[object]:
-    link = Markup('<a href="?slide={}" target="_self">{}</a>').format(slide.id, slide.label)
-    received = slide.received_at.replace(tzinfo=UTC).astimezone()
-    values = [(name, slide.headlines.get(name)) for name in HEADLINES]
-    return [
-        noted(link, slide.accession),
-        noted(slide.patient_name or "Not stated", slide.patient_id),
-        noted(f"{received:%H:%M}", f"{received:%Y-%m-%d}"),
-        noted(badge(slide.state), slide.message),
-        *("—" if value is None else Measurement(name, value) for name, value in values),
-    ]
+def case_table(slides: Sequence[SlideRecord], parcels: Sequence[Parcel], may_steer: bool) -> Markup:
+    headings = ("Case", "", "Slide", "State", *(CATALOGUE[name].label for name in HEADLINES))
+    cases = (list(own) for _, own in groupby(slides, lambda slide: slide.case_id))
+    return Markup('<table class="ll ll-worklist"><thead><tr>{}</tr></thead>{}</table>').format(
+        markup.each("<th>{}</th>", headings),
+        markup.each("<tbody>{}</tbody>", (_case(own, parcels, may_steer) for own in cases)),
+    )
+
+
+def trouble(slide: SlideRecord) -> str:
+    """The cause and the remedy, if anything is wrong."""
+    if slide.state == State.ANALYSED:
+        return Order.of(slide).problem if slide.match == Match.CONFLICT else ""
+    return slide.message if slide.state in (*TROUBLED, State.SKIPPED) else ""
+
+
+def progress(slide: SlideRecord) -> Markup:
+    if percent := re.search(r"(\d+)%$", slide.message):
+        return Markup('<progress max="100" value="{}"></progress>{}').format(
+            percent[1], slide.message
+        )
+    text = "Starting." if slide.state == State.ANALYSING else "Waiting for its turn."
+    return Markup('<span class="ll-quiet">{}</span>').format(slide.message or text)
+
+
+def _case(slides: Sequence[SlideRecord], parcels: Sequence[Parcel], may_steer: bool) -> Markup:
+    first = slides[0]
+    patient = " · ".join(filter(None, (first.patient_name, first.patient_id)))
+    case = Markup('<td class="ll-case" rowspan="{}"><b>{}</b><small>{}</small></td>').format(
+        len(slides), first.accession or "No accession", patient
+    )
+    row = Markup(
+        '<tr data-action="open" data-slide="{}">{}<td>{}</td><td>{}</td><td>{}</td>{}</tr>'
+    )
+    return Markup().join(
+        row.format(
+            slide.id,
+            case if slide is first else "",
+            _thumbnail(slide),
+            markup.noted(markup.slide_link(slide), markup.local(slide.received_at)),
+            markup.badges(slide, (each for each in parcels if each.slide_id == slide.id)),
+            _findings(slide, may_steer),
+        )
+        for slide in slides
+    )
+
+
+def _thumbnail(slide: SlideRecord) -> Markup:
+    if not slide.report:
+        return Markup('<span class="ll-blank"></span>')
+    picture = Markup('<img alt="" loading="lazy" src="/thumbnails/{}?analysis={}">')
+    return picture.format(slide.id, slide.generation)
+
+
+def _findings(slide: SlideRecord, may_steer: bool) -> Markup:
+    if slide.state == State.ANALYSED and not trouble(slide):
+        values = ((name, slide.headlines.get(name)) for name in HEADLINES)
+        shown = ("—" if value is None else Measurement(name, value) for name, value in values)
+        return markup.each("<td>{}</td>", map(str, shown))
+    action, label = None, ""
+    if trouble(slide):
+        action, label = "retry", "Analyse anyway" if slide.state == State.SKIPPED else "Try again"
+    elif slide.state == State.QUEUED and not slide.urgent:
+        action, label = "hurry", "Make urgent"
+    button = Markup('<button data-action="{}" data-slide="{}">{}</button>').format(
+        action, slide.id, label
+    )
+    return Markup('<td colspan="{}">{}{}</td>').format(
+        len(HEADLINES), button if action and may_steer else "", trouble(slide) or progress(slide)
+    )

@@ -33,3 +33,10 @@ class Outcome(_Choice):
     SURVIVAL = "survival"
     PDL1 = "pdl1"
     PFS = "pfs"
+
+
+class Role(_Choice):
+    VIEWER = "viewer"
+    PATHOLOGIST = "pathologist"
+    ADMINISTRATOR = "administrator"
+    SCANNER = "scanner"

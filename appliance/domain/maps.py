@@ -25,6 +25,10 @@ class Artefact(IntEnum):
     PIGMENT = 5
 
 
+LEFT_OUT = 255
+"""In the map of artefacts, tissue that a pathologist left out."""
+
+
 class Compartment(IntEnum):
     NON_TUMOUR = 0
     EPITHELIUM = 1

@@ -48,12 +48,20 @@ class Aggregate:
 
     outline_um: shapely.Polygon
     germinal_centres_um: tuple[shapely.Polygon, ...]
-    confidence: float
+    confidence: float | None
+    """None for one that a pathologist drew."""
     embedding: tuple[float, ...] = ()
+    called_mature: bool = False
+    """A pathologist saw a germinal centre, whether or not one is outlined."""
+
+    @property
+    def germinal_centre_count(self) -> int:
+        return max(len(self.germinal_centres_um), int(self.called_mature))
 
 
 @dataclass(frozen=True)
 class Tls:
+    number: int
     aggregate: Aggregate
     lymphocyte_count: int
     lymphocytes_per_mm2: float
@@ -63,10 +71,14 @@ class Tls:
     """Like the distance, absent on a slide without tumour."""
 
     @property
+    def outline_um(self) -> shapely.Polygon:
+        return self.aggregate.outline_um
+
+    @property
     def area_um2(self) -> float:
-        return self.aggregate.outline_um.area
+        return self.outline_um.area
 
     @property
     def maturity(self) -> str:
-        present = "with" if self.aggregate.germinal_centres_um else "without"
+        present = "with" if self.aggregate.germinal_centre_count else "without"
         return f"{present} germinal centre"

@@ -69,6 +69,10 @@ class Result:
     overview: Rgb
     """The slide on the maps' grid, in sRGB."""
     predictions: Mapping[str, Prediction] = field(default_factory=dict)
+    close_ups: Mapping[int, Rgb] = field(default_factory=dict)
+    """Of the largest TLS, by their numbers."""
+    source: str | None = None
+    """For a DICOM slide, the header of its finest level, as DICOM JSON."""
 
     @property
     def status(self) -> Status:

@@ -3,18 +3,26 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Any, Literal
 
 from platformdirs import user_data_path
-from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from appliance.domain.choices import Device
+from appliance.domain.connections import (
+    LOOPBACK,
+    FhirServer,
+    Listener,
+    OpenId,
+    Pacs,
+    Port,
+    Routing,
+    Web,
+)
 from appliance.domain.errors import InputError
 from appliance.domain.feature_options import FeatureOptions
 from appliance.domain.thresholds import Thresholds
-
-Port: TypeAlias = Annotated[int, Field(ge=1, le=65535)]
 
 
 def _cores() -> int:
@@ -37,20 +45,44 @@ class Settings(BaseSettings):
     """Where the site's own packs are installed. On Linux, `~/.local/share/lymphlens/models`."""
     data: Path = Path("lymphlens-data")
     """Where the service keeps its inbox, database and reports."""
+    database: SecretStr | None = None
+    """`postgresql://user:password@host/name`. By default, SQLite in the data folder."""
+    host: str = LOOPBACK
+    """The address that the web front and the metrics bind. See `[web]`."""
     port: Port = 8501
-    """The dashboard's port, on loopback."""
+    """The port of the dashboard, the API, STOW-RS and the FHIR endpoint."""
+    dicom_port: Port = 11112
+    """The port of the DICOM listener."""
     metrics_port: Port = 9464
-    """The port of `/metrics`, on loopback."""
+    """The port of `/metrics`."""
+    analyse: bool = True
+    """Whether `serve` analyses slides itself. Turn it off where workers do."""
+    send_preliminary: bool = False
+    """Send each report on before it is signed, too."""
+    log_format: Literal["auto", "text", "json"] = "auto"
+    """`auto` is text on a terminal, and one JSON object per line elsewhere."""
+    min_free_gb: NonNegativeFloat = 2.0
+    """With less space free in the data folder, slides are refused and analysis pauses."""
+    keep_slides_days: PositiveFloat | None = None
+    """Our own copies of slides are removed at this age; by default, never. Reports always stay."""
+    lease_seconds: PositiveFloat = 60.0
+    """The slide of a worker that is silent for this long is taken over."""
     settle_seconds: PositiveFloat = 3.0
     """How long a slide's files must stay unchanged before it is opened."""
     rescan_seconds: PositiveFloat = 5.0
-    """How often the inbox is looked through, for shares that send no file events."""
+    """The longest time between two looks at the inbox. A small one is seen twice a second."""
     deadline_seconds: PositiveFloat = 3600.0
     """An analysis that takes longer is taken to hang, and is stopped."""
     patient_id_system: str | None = None
     """The FHIR identifier system of the patient ids in slide headers."""
     accession_system: str | None = None
     """The FHIR identifier system of accession numbers."""
+    web: Web = Web()
+    oidc: OpenId = OpenId()
+    dicom: Listener = Listener()
+    routing: Routing = Routing()
+    fhir: FhirServer = FhirServer()
+    pacs: Pacs = Pacs()
     thresholds: Thresholds = Thresholds()
     features: FeatureOptions = FeatureOptions()
 
@@ -62,12 +94,14 @@ def load_settings(file: Path | None = None, **flags: Any) -> Settings:
     except (OSError, ValueError) as error:
         raise InputError(f"The settings file cannot be read: {error}.") from error
     given = {name: value for name, value in flags.items() if value is not None}
-    variables = EnvSettingsSource(Settings)()
     try:
-        return Settings(**_merged(_merged(stated, variables), given))
+        return Settings(**_merged(_merged(stated, EnvSettingsSource(Settings)()), given))
+    except SettingsError as error:
+        raise InputError(f"A LYMPHLENS_ variable is no JSON list or table: {error}.") from error
     except ValidationError as error:
         first = error.errors()[0]
         problem = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"]
+        problem = problem.removeprefix("Value error, ")
         raise InputError(f"Setting {'.'.join(map(str, first['loc']))}: {problem}.") from error
 
 

@@ -56,6 +56,15 @@ class Clinical:
             self.pretreated or weaker.pretreated,
         )
 
+    def agreed_with(self, other: "Clinical") -> "Clinical":
+        """What either says, unless the other contradicts it."""
+        one, two = self.over(other), other.over(self)
+        return Clinical(
+            one.histology if one.histology == two.histology else None,
+            one.specimen if one.specimen == two.specimen else None,
+            one.pretreated,
+        )
+
 
 @dataclass(frozen=True)
 class SlideInfo:

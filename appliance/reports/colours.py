@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from appliance.domain.cells import CellKind
 from appliance.domain.regions import RegionKind
 
 ARTEFACTS = (
@@ -10,6 +11,7 @@ ARTEFACTS = (
     RegionKind.FOLD,
     RegionKind.BUBBLE,
     RegionKind.PIGMENT,
+    RegionKind.IGNORE,
 )
 
 COLOURS: Mapping[RegionKind, tuple[int, int, int]] = {
@@ -26,3 +28,10 @@ COLOURS: Mapping[RegionKind, tuple[int, int, int]] = {
     RegionKind.DESERT: (86, 180, 233),
     **dict.fromkeys(ARTEFACTS, (130, 130, 130)),
 }
+
+CELL_COLOURS: Mapping[CellKind, tuple[int, int, int]] = {
+    CellKind.LYMPHOCYTE: (0, 230, 255),
+    CellKind.EPITHELIAL: (255, 150, 0),
+    CellKind.OTHER: (255, 255, 255),
+}
+"""Brighter than the regions', since a thin line must stand out against a dark nucleus."""

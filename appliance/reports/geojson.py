@@ -1,7 +1,7 @@
 """`regions.geojson`: outlines in pixels of the finest level, as QuPath imports them."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,33 +14,42 @@ from appliance.reports.colours import COLOURS
 
 
 def write_regions(result: Result, path: Path) -> None:
-    features = ",\n".join(_features(result))
-    path.write_text(f'{{"type":"FeatureCollection","features":[\n{features}\n]}}\n', "utf-8")
+    path.write_text(_collection(_features(result)), "utf-8")
 
 
-def read_regions(path: Path, spacing: Spacing) -> list[tuple[Region, int | None]]:
+def as_geojson(regions: Iterable[Region], spacing: Spacing) -> str:
+    return _collection(_feature(region, spacing) for region in regions)
+
+
+def read_regions(
+    path: Path, spacing: Spacing, kinds: Collection[RegionKind] = tuple(RegionKind)
+) -> list[tuple[Region, int | None]]:
     """Each with the number of the TLS that it belongs to, if any."""
-    return [
-        (
-            Region(
-                RegionKind(feature["properties"]["classification"]["name"]),
-                shapely.transform(shapely.geometry.shape(feature["geometry"]), spacing.to_um),
-            ),
-            feature["properties"].get("measurements", {}).get("TLS number"),
-        )
-        for feature in json.loads(path.read_bytes())["features"]
-    ]
+    regions = []
+    # One line per feature, properties first: a geometry that is not wanted is never parsed.
+    for line in path.read_text("utf-8").splitlines()[1:-1]:
+        head, _, geometry = line.rstrip(",").partition(',"geometry":')
+        properties = json.loads(head + "}")["properties"] if line else None
+        if properties and (kind := RegionKind(properties["classification"]["name"])) in kinds:
+            outline = shapely.transform(shapely.from_geojson(geometry[:-1]), spacing.to_um)
+            number = properties.get("measurements", {}).get("TLS number")
+            regions.append((Region(kind, outline), number))
+    return regions
+
+
+def _collection(features: Iterable[str]) -> str:
+    return '{"type":"FeatureCollection","features":[\n' + ",\n".join(features) + "\n]}\n"
 
 
 def _features(result: Result) -> Iterator[str]:
     spacing = result.slide.spacing
-    for number, tls in enumerate(result.tls, start=1):
+    for tls in result.tls:
+        number = tls.number
         figures = {
             "TLS number": number,
             "Lymphocytes": tls.lymphocyte_count,
             "Lymphocytes per mm^2": tls.lymphocytes_per_mm2,
-            "Confidence": tls.aggregate.confidence,
-        }
+        } | ({"Confidence": tls.aggregate.confidence} if tls.aggregate.confidence else {})
         region = Region(RegionKind.TLS, tls.aggregate.outline_um)
         yield _feature(region, spacing, name=f"TLS {number}", measurements=figures)
         for centre in tls.aggregate.germinal_centres_um:

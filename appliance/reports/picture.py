@@ -1,25 +1,27 @@
 """The overview of a slide with its findings drawn on it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from enum import StrEnum
 
 import cv2
 import numpy as np
-import shapely
+from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from appliance.analysis.shapes import local_mean
+from appliance.analysis.exhibits import field_of
+from appliance.analysis.shapes import rings
+from appliance.analysis.tils import heat_map
 from appliance.analysis.tls.objects import Lymphocytes
-from appliance.domain.geometry import Rgb
+from appliance.domain.geometry import Rgb, Spacing
 from appliance.domain.maps import MAP_UM
-from appliance.domain.regions import Region, RegionKind
+from appliance.domain.regions import Region, RegionKind, Tls
 from appliance.domain.result import Result
 from appliance.reports.colours import ARTEFACTS, COLOURS
+from appliance.slides.plain import ArrayLevel
+from appliance.slides.slide import View
 
-HOTTEST_PER_MM2 = 8000
-"""The same on every slide, so that a colour always means one density."""
-HEAT_WINDOW_UM = 100.0
 FRAME_UM = 300.0
+THUMBNAIL_PX = 192
 FILL_OPACITY = 0.55
 
 
@@ -61,36 +63,65 @@ def draw_overview(result: Result, layers: Collection[Layer], longest_px: int = 1
     size = (max(round(width * zoom), 1), max(round(height * zoom), 1))
     canvas = cv2.resize(rgb, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
 
-    def placed(outline: shapely.Geometry) -> shapely.Geometry:
-        return shapely.transform(outline, lambda xy: (xy / MAP_UM - (left, top)) * zoom)
-
-    def rings(region: Region) -> list[cv2.typing.MatLike]:
-        parts = shapely.get_rings(shapely.get_parts(placed(region.outline_um)))
-        return [shapely.get_coordinates(ring).astype(np.int32) for ring in parts]
+    def placed(xy_um: NDArray[np.float64]) -> NDArray[np.float64]:
+        return (xy_um / MAP_UM - (left, top)) * zoom
 
     regions, painted = list(all_regions(result)), canvas.copy()
     for region in regions:
         if any(region.kind in FILLED.get(layer, ()) for layer in layers):
-            cv2.fillPoly(painted, rings(region), COLOURS[region.kind])
+            cv2.fillPoly(painted, rings(region.outline_um, placed), COLOURS[region.kind])
     canvas = cv2.addWeighted(painted, FILL_OPACITY, canvas, 1 - FILL_OPACITY, 0)
     for kind in OUTLINED if Layer.OUTLINES in layers else ():
         for region in (region for region in regions if region.kind == kind):
-            for colour, thickness in _pens(kind):
-                cv2.polylines(canvas, rings(region), True, colour, thickness, cv2.LINE_AA)
+            _trace(canvas, region, placed)
     picture = Image.fromarray(canvas)
-    for number, tls in enumerate(result.tls if Layer.OUTLINES in layers else (), start=1):
-        _, top_px, right_px, _ = placed(tls.aggregate.outline_um).bounds
-        _label(picture, (right_px, top_px), str(number))
+    for tls in result.tls if Layer.OUTLINES in layers else ():
+        (_, top_px), (right_px, _) = placed(np.reshape(tls.outline_um.bounds, (2, 2)))
+        _label(picture, (right_px, top_px), str(tls.number))
     _scale_bar(picture, MAP_UM / zoom)
+    return picture
+
+
+def thumbnail(result: Result) -> Image.Image:
+    left, top, width, height = _frame(result)
+    picture = Image.fromarray(result.overview[top : top + height, left : left + width])
+    picture.thumbnail((THUMBNAIL_PX, THUMBNAIL_PX))
+    return picture
+
+
+def draw_close_up(result: Result, tls: Tls) -> Image.Image:
+    """From the overview where the slide's own pixels were not at hand."""
+    box, um = field_of(tls.outline_um)
+    if (rgb := result.close_ups.get(tls.number)) is None:
+        rgb = View(ArrayLevel(result.overview, Spacing.square(MAP_UM)), um).read(box)
+    canvas = rgb.copy()
+    for region in _regions_of(tls):
+        _trace(canvas, region, lambda xy_um: xy_um / um - box[:2])
+    picture = Image.fromarray(canvas)
+    _scale_bar(picture, um)
     return picture
 
 
 def all_regions(result: Result) -> Iterator[Region]:
     yield from result.regions
     for tls in result.tls:
-        yield Region(RegionKind.TLS, tls.aggregate.outline_um)
-        for centre in tls.aggregate.germinal_centres_um:
-            yield Region(RegionKind.GERMINAL_CENTRE, centre)
+        yield from _regions_of(tls)
+
+
+def _regions_of(tls: Tls) -> Iterator[Region]:
+    yield Region(RegionKind.TLS, tls.outline_um)
+    for centre in tls.aggregate.germinal_centres_um:
+        yield Region(RegionKind.GERMINAL_CENTRE, centre)
+
+
+def _trace(
+    canvas: cv2.typing.MatLike,
+    region: Region,
+    placed: Callable[[NDArray[np.float64]], NDArray[np.float64]],
+) -> None:
+    lines = rings(region.outline_um, placed)
+    for colour, thickness in _pens(region.kind):
+        cv2.polylines(canvas, lines, True, colour, thickness, cv2.LINE_AA)
 
 
 def _pens(kind: RegionKind) -> list[tuple[tuple[int, int, int], int]]:
@@ -112,14 +143,10 @@ def _frame(result: Result) -> tuple[int, int, int, int]:
 def _with_heat(result: Result, window: tuple[slice, slice]) -> Rgb:
     usable = result.maps.usable[window]
     counts = Lymphocytes.of(result.cells, result.maps).counts[window]
-    cell_share, tissue_share = (
-        local_mean(local_mean(plane, HEAT_WINDOW_UM / 2), HEAT_WINDOW_UM)[usable]
-        for plane in (counts, usable)
-    )
-    heat = np.minimum(cell_share / tissue_share * (1e6 / MAP_UM**2) / HOTTEST_PER_MM2, 1)
-    rgb = result.overview[window].copy()
-    rgb[usable] = 0.3 * rgb[usable] + 0.7 * heat_colours()[(heat * 255).astype(np.uint8)]
-    return rgb
+    rgb = result.overview[window]
+    heat = cv2.LUT(cv2.cvtColor(heat_map(counts, usable), cv2.COLOR_GRAY2RGB), heat_colours()[None])
+    tinted = cv2.addWeighted(rgb, 0.3, heat, 0.7, 0)
+    return np.asarray(cv2.copyTo(tinted, np.ascontiguousarray(usable).view(np.uint8), rgb.copy()))
 
 
 def _label(picture: Image.Image, xy: tuple[float, float], text: str, anchor: str = "mm") -> None:

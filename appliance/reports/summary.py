@@ -43,24 +43,24 @@ class TlsRow:
     lymphocytes_per_mm2: float
     maturity: str
     germinal_centre_count: int
-    confidence: float
+    confidence: float | None
     distance_to_tumour_um: float | None
     location: Location | None
     embedding: tuple[float, ...]
 
     @classmethod
-    def of(cls, number: int, tls: Tls, slide: SlideInfo) -> "TlsRow":
+    def of(cls, tls: Tls, slide: SlideInfo) -> "TlsRow":
         aggregate = tls.aggregate
         x, y = slide.spacing.to_pixels(aggregate.outline_um.centroid.coords[0])
         return cls(
-            number=number,
+            number=tls.number,
             x_px=round(x),
             y_px=round(y),
             area_um2=round(tls.area_um2),
             lymphocyte_count=tls.lymphocyte_count,
             lymphocytes_per_mm2=tls.lymphocytes_per_mm2,
             maturity=tls.maturity,
-            germinal_centre_count=len(aggregate.germinal_centres_um),
+            germinal_centre_count=aggregate.germinal_centre_count,
             confidence=aggregate.confidence,
             distance_to_tumour_um=tls.distance_to_tumour_um,
             location=tls.location,
@@ -84,6 +84,10 @@ class Summary(BaseModel, frozen=True):
     predictions: Mapping[str, Prediction]
     tls: tuple[TlsRow, ...]
 
+    def as_measurements(self) -> dict[str, Measurement]:
+        values = self.measurements.items()
+        return {name: Measurement(name, each.value, each.absent_reason) for name, each in values}
+
     @classmethod
     def of(cls, result: Result) -> "Summary":
         return cls(
@@ -97,5 +101,5 @@ class Summary(BaseModel, frozen=True):
             timings=result.timings,
             measurements={name: Value.of(each) for name, each in result.measurements.items()},
             predictions=result.predictions,
-            tls=tuple(TlsRow.of(n, tls, result.slide) for n, tls in enumerate(result.tls, start=1)),
+            tls=tuple(TlsRow.of(tls, result.slide) for tls in result.tls),
         )

@@ -1,1 +1,1 @@
-"""The unattended appliance: intake, queue, store and metrics."""
+"""The unattended appliance, from a slide's arrival to its report's delivery."""

@@ -1,26 +1,31 @@
 """Analysis in a long-lived child process, so that a crash or a hang costs one slide."""
 
 import multiprocessing
-import shutil
+import os
 import signal
 import time
-import traceback
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from appliance.analysis.pipeline import Analyser, current_analyser
+from appliance.analysis.api import analyze
+from appliance.analysis.pipeline import current_analyser
 from appliance.domain.errors import LymphLensError, SlideRefusedError, TryLaterError
-from appliance.domain.measurements import HEADLINES
+from appliance.domain.progress import Progress
+from appliance.domain.result import ModelUsed
 from appliance.domain.settings import Settings
 from appliance.domain.slide import Clinical
 from appliance.reports.folder import write_result
-from appliance.service.lifecycle import State, after_refusal
-from appliance.service.store import Outcome
-from appliance.slides.opening import open_slide
+from appliance.service.lifecycle import after_refusal
+from appliance.service.monitoring.logs import describe
+from appliance.service.outcomes import outcome_of
+from appliance.service.queue import Outcome
 
-PROGRESS_EVERY_S = 1.0
+TICK_S = 1.0
 START_DEADLINE_S = 300.0
+NICENESS = 10
+"""A pathologist at the viewer comes before the queue."""
 
 
 class Analyst:
@@ -28,48 +33,56 @@ class Analyst:
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._closed = settings, False
+        self.models: tuple[ModelUsed, ...] = ()
         self._start()
 
-    def analyse(self, files: Sequence[Path], out: Path, progress: Callable[[str], None]) -> Outcome:
-        """Raises `TryLaterError` when the slide itself may not be at fault."""
-        if not self._process.is_alive() and not self._closed:
-            self._start()
-        deadline = time.monotonic() + self._settings.deadline_seconds
+    def analyse(
+        self, files: Sequence[Path], clinical: Clinical, out: Path, tick: Callable[[str], None]
+    ) -> Outcome:
+        """Raises `TryLaterError` when the slide itself may not be at fault.
+
+        `tick` gets the progress about every second, and ends the analysis by raising.
+        """
         try:
-            self._pipe.send((files, out))
-            while isinstance(answer := self._receive(deadline), str):
-                progress(answer)
+            if not self._process.is_alive() and not self._closed:
+                self._start(tick)
+            self._pipe.send((files, clinical, out))
+            outcome = self._answer(self._settings.deadline_seconds, tick)
         except BaseException as error:
             self._kill()  # Or its late answer would be taken for the next slide's.
-            shutil.rmtree(out, ignore_errors=True)
             if isinstance(error, EOFError | ConnectionError):
                 raise TryLaterError("The analysis crashed.") from error
             raise
-        assert isinstance(answer, Outcome)
-        return answer
+        assert outcome
+        return outcome
 
     def close(self) -> None:
         self._closed = True
         self._kill()
 
-    def _start(self) -> None:
+    def _start(self, tick: Callable[[str], None] = lambda _: None) -> None:
         context = multiprocessing.get_context("spawn")  # Neither CUDA nor threads survive a fork.
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=_work, args=(theirs, self._settings), daemon=True)
         self._process.start()
         theirs.close()
         try:
-            self._receive(time.monotonic() + START_DEADLINE_S)
+            self._answer(START_DEADLINE_S, tick)
         except EOFError as error:
             raise TryLaterError("The analysis process could not start.") from error
 
-    def _receive(self, deadline: float) -> object:
-        if (left := deadline - time.monotonic()) <= 0 or not self._pipe.poll(left):
-            raise TryLaterError("The analysis ran past its deadline.")
-        answer = self._pipe.recv()
-        if isinstance(answer, LymphLensError):
-            raise answer
-        return answer
+    def _answer(self, seconds: float, tick: Callable[[str], None]) -> Outcome | None:
+        deadline, progress = time.monotonic() + seconds, ""
+        while time.monotonic() < deadline:
+            match self._pipe.recv() if self._pipe.poll(TICK_S) else progress:
+                case str(progress):
+                    tick(progress)
+                case LymphLensError() as error:
+                    raise error
+                case (outcome, models):
+                    self.models = models
+                    return outcome
+        raise TryLaterError("The analysis ran past its deadline.")
 
     def _kill(self) -> None:
         self._process.kill()
@@ -77,49 +90,44 @@ class Analyst:
 
 
 def _work(pipe: Connection, settings: Settings) -> None:
-    """The child. It ends with its parent, when the pipe closes."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    """The child. Only its parent ends it, by a kill or by closing the pipe."""
+    for ignored in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(ignored, signal.SIG_IGN)
+    os.nice(NICENESS)
+    outcome = None
     try:
-        current_analyser(settings)  # So that a bad pack or device stops the service at its start.
+        while True:
+            networks = current_analyser(settings).networks.values()
+            pipe.send((outcome, tuple(network.used for network in networks)))
+            files, clinical, out = pipe.recv()
+            outcome = _outcome(files, clinical, out, settings, _telling(pipe))
+    except (EOFError, ConnectionError):
+        return
     except LymphLensError as error:
         pipe.send(error)
-        return
-    pipe.send(None)
-    while True:
-        try:
-            files, out = pipe.recv()
-            pipe.send(_outcome(current_analyser(settings), files, out, pipe))
-        except (EOFError, ConnectionError):
-            return
-        except Exception as error:  # noqa: BLE001 - its text may quote a path, so only its place leaves
-            place = traceback.extract_tb(error.__traceback__)[-1]
-            what = error.strerror if isinstance(error, OSError) else None
-            where = f"{Path(place.filename).name}, line {place.lineno}"
-            pipe.send(
-                TryLaterError(f"The analysis failed: {what or type(error).__name__} ({where}).")
-            )
+    except Exception as error:  # noqa: BLE001 - its text may quote a path, so only its place leaves
+        pipe.send(TryLaterError(f"The analysis failed: {describe(error)}."))
 
 
-def _outcome(analyser: Analyser, files: Sequence[Path], out: Path, pipe: Connection) -> Outcome:
+def _telling(pipe: Connection) -> Progress:
     told = 0.0
 
     def progress(stage: str, done: int, total: int) -> None:
         nonlocal told
-        if time.monotonic() - told > PROGRESS_EVERY_S:
+        if time.monotonic() - told > TICK_S:
             told = time.monotonic()
             pipe.send(f"{stage}: {done / total:.0%}")
 
+    return progress
+
+
+def _outcome(
+    files: Sequence[Path], clinical: Clinical, out: Path, settings: Settings, progress: Progress
+) -> Outcome:
     try:
-        with open_slide(files) as slide:
-            result = analyser.analyse(slide, Clinical(), progress)
+        result = analyze(files, **asdict(clinical), settings=settings, progress=progress)
     except SlideRefusedError as refusal:
         return Outcome(after_refusal(refusal.cause), refusal.cause, str(refusal))
-    write_result(result, out, analyser.settings)
-    if hold := result.quality.hold:
-        return Outcome(State.HELD, hold.cause, hold.message)
-    return Outcome(
-        State.ANALYSED,
-        tissue_mm2=float(result.measurements["tissue_area"].value or 0),
-        provider=result.models[0].provider,
-        headlines={name: result.measurements[name].value for name in HEADLINES},
-    )
+    started = time.perf_counter()
+    write_result(result, out, settings)
+    return outcome_of(result, time.perf_counter() - started)

@@ -1,8 +1,9 @@
-"""The life of a slide, as one table."""
+"""The lives of a slide and of its report, each as one table."""
 
 from collections.abc import Mapping
 from enum import StrEnum
 
+from appliance.domain.edition import ReportStatus
 from appliance.domain.errors import Cause
 
 
@@ -15,21 +16,58 @@ class State(StrEnum):
     HELD = "held"
     REFUSED = "refused"
     FAILED = "failed"
+    SKIPPED = "skipped"
+    """The routing rules passed it over."""
 
 
+UNDER_WAY = (State.QUEUED, State.ANALYSING)
 OUTCOMES = (State.ANALYSED, State.HELD, State.WAITING, State.REFUSED, State.FAILED)
+TROUBLED = (State.HELD, State.WAITING, State.REFUSED, State.FAILED)
 
 NEXT: Mapping[State, tuple[State, ...]] = {
-    State.QUEUED: (State.ANALYSING,),
-    # Back to the queue at a shutdown; started again after a crash.
-    State.ANALYSING: (State.QUEUED, State.ANALYSING, *OUTCOMES),
-    **dict.fromkeys(OUTCOMES, ()),
+    State.QUEUED: (State.QUEUED, State.ANALYSING),
+    State.ANALYSING: (State.QUEUED, *OUTCOMES),
+    **dict.fromkeys(OUTCOMES, (State.QUEUED,)),
+    State.SKIPPED: (State.QUEUED,),
 }
-"""Within one generation of its files. A late or corrected file starts the next one as queued."""
+"""A late or corrected file, or a retry, queues a slide again as its next generation."""
+
+SIGNED = (ReportStatus.FINAL, ReportStatus.AMENDED)
+
+NEXT_STATUS: Mapping[ReportStatus, tuple[ReportStatus, ...]] = {
+    ReportStatus.PRELIMINARY: (
+        ReportStatus.PRELIMINARY,
+        ReportStatus.FINAL,
+        ReportStatus.WITHDRAWN,
+    ),
+    ReportStatus.FINAL: (ReportStatus.AMENDED, ReportStatus.WITHDRAWN),
+    ReportStatus.AMENDED: (ReportStatus.AMENDED, ReportStatus.WITHDRAWN),
+    ReportStatus.WITHDRAWN: (ReportStatus.AMENDED,),
+}
+"""Each step is a new version. None changes an earlier one."""
 
 
-def sources(state: State) -> list[State]:
-    return [source for source, targets in NEXT.items() if state in targets]
+class Match(StrEnum):
+    """What the hospital's FHIR server knows of a slide's patient and order."""
+
+    UNASKED = "unasked"
+    PENDING = "pending"
+    MATCHED = "matched"
+    UNKNOWN = "unknown"
+    CONFLICT = "conflict"
+
+
+class Delivery(StrEnum):
+    PENDING = "pending"
+    DELIVERED = "delivered"
+    REJECTED = "rejected"
+    SUPERSEDED = "superseded"
+    """Rejected, and then replaced by a later version."""
+
+
+class Destination(StrEnum):
+    FHIR = "fhir"
+    PACS = "pacs"
 
 
 def after_refusal(cause: Cause) -> State:

@@ -1,96 +1,219 @@
 """Start the parts of the service in order, and stop them in reverse."""
 
 import logging
+import os
 import socket
+import ssl
 import threading
-import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 
 import uvicorn
-import watchfiles
 from prometheus_client import CollectorRegistry, start_http_server
-from sqlalchemy.exc import OperationalError
+from sqlalchemy import delete
 from starlette.types import ASGIApp
 
-from appliance.domain.errors import TryLaterError
+from appliance.domain.connections import is_loopback
+from appliance.domain.errors import InputError, InternalError, TryLaterError
 from appliance.domain.settings import Settings
+from appliance.service import housekeeping, peers
+from appliance.service.access.sessions import Sessions
 from appliance.service.analyst import Analyst
-from appliance.service.intake import Intake
-from appliance.service.jobs import Worker, running_queue
-from appliance.service.layout import Layout
-from appliance.service.metrics import StoreCollector
-from appliance.service.store import Store
+from appliance.service.delivery.outbox import Courier, Send, destinations
+from appliance.service.delivery.to_fhir import send_to_fhir
+from appliance.service.delivery.to_pacs import send_to_pacs
+from appliance.service.fhir_client import FhirClient
+from appliance.service.intake.admission import Intake
+from appliance.service.intake.listener import listening
+from appliance.service.intake.pulling import Puller
+from appliance.service.intake.reception import Reception
+from appliance.service.lifecycle import Destination
+from appliance.service.loops import Loops
+from appliance.service.matching import Clerk
+from appliance.service.monitoring.metrics import SiteCollector
+from appliance.service.queue import Queue
+from appliance.service.review.drafts import Drafts
+from appliance.service.review.signing import Signing
+from appliance.service.site import Site, layout_of, open_site
+from appliance.service.tables import WorkerRecord
+from appliance.service.worker import Worker
+from appliance.service.worklist import Worklist
 
-LOOPBACK = "127.0.0.1"
-TICK_MS = 500
-SCAN_DUTY = 0.03
-"""The most of one core that looking through the inbox may take, however much it holds."""
+BROKEN = "A part of the process failed; the log says where."
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Service:
-    settings: Settings
-    layout: Layout
-    store: Store
-    listener: socket.socket
-    broken: threading.Event
-    """Set when intake has died, since a service that takes no slides must not look alive."""
+    """What the web front works with."""
 
-    @property
-    def address(self) -> str:
-        return f"http://{LOOPBACK}:{self.settings.port}"
+    site: Site
+    sessions: Sessions
+    worklist: Worklist
+    drafts: Drafts
+    signing: Signing
+    reception: Reception
+
+    @classmethod
+    def of(cls, site: Site) -> "Service":
+        drafts, reception = (
+            Drafts(site),
+            Reception(site.layout, site.settings.dicom.max_instance_gb),
+        )
+        return cls(
+            site, Sessions(site), Worklist(site.database), drafts, Signing(site, drafts), reception
+        )
+
+
+@dataclass(frozen=True)
+class Running:
+    service: Service
+    listener: socket.socket
+    loops: Loops
 
     def serve(self, app: ASGIApp) -> None:
         """Until SIGINT or SIGTERM. There is no access log, because addresses can name cases."""
+        web = self.service.site.settings.web
         config = uvicorn.Config(
-            app, access_log=False, log_level="warning", timeout_graceful_shutdown=3
+            app,
+            access_log=False,
+            log_config=None,
+            proxy_headers=False,
+            server_header=False,
+            ssl_certfile=web.certificate,
+            ssl_keyfile=web.key,
+            timeout_graceful_shutdown=3,
         )
         server = uvicorn.Server(config)
 
         def stop_when_broken() -> None:
-            self.broken.wait()
+            self.loops.stopping.wait()
             server.should_exit = True
 
         threading.Thread(target=stop_when_broken, daemon=True).start()
         server.run([self.listener])
-        if self.broken.is_set():
-            raise TryLaterError("The inbox can no longer be watched; start the service again.")
+        if self.loops.is_broken:
+            raise InternalError(BROKEN)
 
 
 @contextmanager
-def running(settings: Settings) -> Iterator[Service]:
-    layout = Layout(settings.data.resolve())
-    layout.create()
+def running(settings: Settings) -> Iterator[Running]:
+    check_exposure(settings)
+    (layout := layout_of(settings)).create()
     with ExitStack() as stack:
         stack.enter_context(layout.locked())
         with _binding(settings.port, "--port"):
-            listener = stack.enter_context(socket.create_server((LOOPBACK, settings.port)))
-        store = Store(layout.database("store"))
-        stack.callback(store.engine.dispose)
-        registry = CollectorRegistry()
-        registry.register(StoreCollector(store))
-        with _binding(settings.metrics_port, "--metrics-port"):
-            metrics, _ = start_http_server(settings.metrics_port, LOOPBACK, registry)
-        stack.enter_context(metrics)
-        stack.callback(metrics.shutdown)
+            family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+            address = (settings.host, settings.port)
+            listener = stack.enter_context(socket.create_server(address, family=family))
+        site = stack.enter_context(open_site(settings))
+        service, loops = Service.of(site), Loops()
+        _clear_leftovers(site)
+        _serve_metrics(site, stack)
+        if settings.analyse:
+            _add_worker(socket.gethostname(), site, loops, stack)
+        _add_peers(service, loops, stack)
+        loops.add("Intake", Intake(site, service.reception.arriving).step)
+        loops.add("Takeover", partial(_take_over, site))
+        loops.add("Housekeeping", partial(housekeeping.tidy, site))
+        if settings.send_preliminary:
+            loops.add("Issuing", service.signing.issue_preliminaries)
+        stack.enter_context(loops)
+        with _binding(settings.dicom_port, "--dicom-port"):
+            stack.enter_context(listening(settings.dicom, settings.dicom_port, service.reception))
+        yield Running(service, listener, loops)
 
-        worker = Worker(layout, store, stack.enter_context(closing(Analyst(settings))))
-        enqueue = stack.enter_context(running_queue(layout, store, worker))
-        intake, stop = (
-            Intake(layout.inbox, store, enqueue, settings.settle_seconds),
-            threading.Event(),
-        )
-        watcher = threading.Thread(
-            target=_watch, args=(layout, intake, settings, stop), name="intake"
-        )
-        watcher.start()
-        stack.callback(watcher.join)
-        stack.callback(stop.set)
-        yield Service(settings, layout, store, listener, stop)
+
+def work(settings: Settings, with_metrics: bool) -> None:
+    """Until a signal ends it."""
+    if not settings.database:
+        raise InputError("A worker needs the service's PostgreSQL; set LYMPHLENS_DATABASE.")
+    with ExitStack() as stack:
+        # Without the service's files it would take every slide, and call each one missing.
+        site, loops = stack.enter_context(open_site(settings, must_exist=True)), Loops()
+        _add_worker(f"{socket.gethostname()}-{os.getpid()}", site, loops, stack)
+        stack.enter_context(loops)
+        if with_metrics:
+            _serve_metrics(site, stack)
+        log.info("The worker is ready.")
+        loops.stopping.wait()
+    raise InternalError(BROKEN)
+
+
+def check_exposure(settings: Settings) -> None:
+    web = settings.web
+    if not is_loopback(settings.host):
+        if not (web.certificate or web.proxies):
+            raise InputError("Serving beyond loopback needs `web.certificate`, or `web.proxies`.")
+        if not (web.url or "").startswith("https://"):
+            raise InputError("Serving beyond loopback needs `web.url`, an https:// address.")
+    for name, section in (("web", web), ("dicom", settings.dicom)):
+        try:
+            if section.certificate:
+                context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+                context.load_cert_chain(section.certificate, section.key, password="")
+        except OSError as error:
+            message = f"Setting {name}.certificate: it and its unencrypted key must match, as PEM."
+            raise InputError(message) from error
+
+
+def _clear_leftovers(site: Site) -> None:
+    """Only the service receives. On SQLite it is the only worker too, so no lease need run out."""
+    is_alone = site.database.is_sqlite
+    for folder in (site.layout.spool, site.layout.staging) if is_alone else (site.layout.spool,):
+        for leftover in folder.iterdir():
+            housekeeping.remove(leftover)
+    Queue(site.database, site.settings.lease_seconds).take_over(everything=is_alone)
+
+
+def _serve_metrics(site: Site, stack: ExitStack) -> None:
+    registry, settings = CollectorRegistry(), site.settings
+    registry.register(SiteCollector(site))
+    with _binding(settings.metrics_port, "--metrics-port"):
+        server, _ = start_http_server(settings.metrics_port, settings.host, registry)
+    stack.enter_context(server)
+    stack.callback(server.shutdown)
+
+
+def _add_worker(name: str, site: Site, loops: Loops, stack: ExitStack) -> None:
+    def sign_off() -> None:
+        with suppress(TryLaterError), site.database.writing() as session:
+            session.execute(delete(WorkerRecord).filter_by(name=name))
+
+    analyst = stack.enter_context(closing(Analyst(site.settings)))
+    stack.callback(sign_off)
+    worker = Worker(name, site, analyst, loops.stopping)
+    loops.add("Analysis", worker.step)
+    loops.add("The heartbeat", worker.heartbeat)
+
+
+def _add_peers(service: Service, loops: Loops, stack: ExitStack) -> None:
+    site, settings = service.site, service.site.settings
+    senders: dict[Destination, Send] = {
+        Destination.PACS: partial(send_to_pacs, settings, site.layout.reports)
+    }
+    if settings.fhir.url:
+        fhir = stack.enter_context(closing(FhirClient(settings.fhir)))
+        senders[Destination.FHIR] = partial(send_to_fhir, fhir, site.layout.reports)
+        if settings.fhir.look_up:
+            (clerk := Clerk(site, fhir)).catch_up()
+            loops.add("Looking up orders", clerk.step)
+    for destination in destinations(settings):
+        courier = Courier(site, destination, senders[destination])
+        loops.add(f"Delivery to {destination}", courier.step)
+    if settings.pacs.pull:
+        http = stack.enter_context(peers.pacs_client(settings.pacs))
+        loops.add("Pulling from the PACS", Puller(site, service.reception, http).step)
+
+
+def _take_over(site: Site) -> float:
+    lease_s = site.settings.lease_seconds
+    for slide_id in Queue(site.database, lease_s).take_over():
+        log.warning("The worker of slide %s has fallen silent.", slide_id)
+    return lease_s / 4
 
 
 @contextmanager
@@ -99,31 +222,3 @@ def _binding(port: int, flag: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise TryLaterError(f"Port {port} cannot be used; choose another with {flag}.") from error
-
-
-def _watch(layout: Layout, intake: Intake, settings: Settings, stop: threading.Event) -> None:
-    """File events make it prompt. Full scans make it right, since shares send no events."""
-    next_scan = 0.0
-    events = watchfiles.watch(
-        layout.inbox,
-        watch_filter=lambda _, path: "/." not in path.removeprefix(str(layout.inbox)),
-        stop_event=stop,
-        debounce=TICK_MS,
-        rust_timeout=TICK_MS,
-        yield_on_timeout=True,
-        ignore_permission_denied=True,
-    )
-    try:
-        for changes in events:
-            now, spent = time.monotonic(), time.thread_time()
-            try:
-                intake.step(now, None if now >= next_scan else {path for _, path in changes})
-            except OperationalError as error:
-                log.warning(
-                    "The database refused a new slide, which will be tried again: %s", error.orig
-                )
-            if now >= next_scan:
-                rest = min((time.thread_time() - spent) / SCAN_DUTY, 60)
-                next_scan = now + max(settings.rescan_seconds, rest)
-    finally:
-        stop.set()

@@ -14,6 +14,7 @@ from appliance.analysis.tiling import Crew
 from appliance.cohort.calibration import calibrate
 from appliance.cohort.patients import Cohort
 from appliance.domain.choices import Histology, SpecimenType
+from appliance.domain.edition import Edition
 from appliance.domain.errors import InputError
 from appliance.domain.measurements import Absent, Measurement
 from appliance.domain.slide import Clinical
@@ -22,6 +23,7 @@ from appliance.reports.fhir.bundle import transaction
 from appliance.reports.folder import read_result, write_result
 from appliance.slides.dicom.clinical import stated_clinical
 from tests.command import run
+from tests.documents import pdf_text, presented_form
 
 LUAD, LUSC = (Clinical(histology, SpecimenType.RESECTION) for histology in Histology)
 TYPICAL = {
@@ -99,12 +101,22 @@ def test_a_reference_estimate_leaves_only_when_ticked_and_never_as_an_immunostai
 ):
     result, settings = predict(LUAD), appliance.Settings()
     assert "predicted-" not in transaction(result, settings)
-    ticked = transaction(result, settings, ticked=["pdl1"])
+    ticked = transaction(result, settings, Edition(ticked=("pdl1",)))
     assert ("predicted-pdl1" in ticked, "predicted-survival" in ticked) == (True, False)
     assert ticked.count("loinc.org") == 1
     assert "proportion score" not in ticked
     (tmp_path / "ticked.json").write_text(ticked)
     assert validate_fhir(tmp_path / "ticked.json").returncode == 0
+
+
+def test_an_unticked_estimate_is_on_the_pathologists_page_and_in_nothing_that_is_sent(
+    predict, tmp_path
+):
+    write_result(predict(LUAD), tmp_path)
+    assert "% probability" in pdf_text((tmp_path / "report.pdf").read_bytes())
+    sent = pdf_text(presented_form(json.loads((tmp_path / "fhir.json").read_text())))
+    assert ("% probability" in sent, "not released" in sent) == (False, True)
+    assert b"predicted-" not in (tmp_path / "dicom" / "report.dcm").read_bytes()
 
 
 def test_clinical_facts_given_later_update_the_folder_without_the_slide(predict, tmp_path):

@@ -1,11 +1,8 @@
 """Includes what the independent validators miss: empty values, codes, units and references."""
 
 import json
-import subprocess
 from dataclasses import replace
 
-import httpx
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -14,7 +11,6 @@ from appliance.domain.measurements import Measurement
 from appliance.domain.slide import Identity
 from appliance.reports.fhir.bundle import transaction
 from appliance.reports.fhir.codes import DICOM, HL7, LOINC, OWN, SNOMED, UCUM, code_system
-from tests.needs import eventually, free_port, program
 
 CHECKED_CODES = {
     LOINC: {"11526-1"},
@@ -124,38 +120,16 @@ def test_what_was_not_measured_has_a_reason_and_no_value(synthetic_result):
     )
 
 
-@pytest.fixture
-def server(fhir_tools):
-    port = free_port()
-    command = [program("node"), "--experimental-websocket", "server.mjs", str(port)]
-    with (
-        subprocess.Popen(command, cwd=fhir_tools) as process,
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as client,
-    ):
-
-        def is_up():
-            try:
-                return client.get("/Observation").is_success
-            except httpx.ConnectError:
-                return False
-
-        try:
-            eventually(is_up)
-            yield client
-        finally:
-            process.kill()
-
-
-def test_sending_it_again_adds_nothing_and_updates_what_changed(synthetic_result, server):
+def test_sending_it_again_adds_nothing_and_updates_what_changed(synthetic_result, fhir):
     changed = {**synthetic_result.measurements, "cell_count": Measurement("cell_count", 7)}
     for result in (
         synthetic_result,
         synthetic_result,
         replace(synthetic_result, measurements=changed),
     ):
-        answer = server.post("/", json=bundle_of(result)).json()
+        answer = fhir.post("/", json=bundle_of(result)).json()
         assert {entry["response"]["status"][0] for entry in answer["entry"]} == {"2"}
     for kind in ("DiagnosticReport", "Specimen", "ImagingStudy", "Provenance"):
-        assert len(server.get(f"/{kind}").json()["entry"]) == 1
-    (count,) = server.get("/Observation", params={"code": "cell-count"}).json()["entry"]
+        assert len(fhir.get(f"/{kind}").json()["entry"]) == 1
+    (count,) = fhir.get("/Observation", params={"code": "cell-count"}).json()["entry"]
     assert count["resource"]["valueQuantity"]["value"] == 7

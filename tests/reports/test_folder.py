@@ -70,7 +70,7 @@ def test_a_held_slide_leaves_no_earlier_report_beside_it(tmp_path, synthetic_res
         replace(synthetic_result, quality=held, measurements=Findings.none("Held.").measurements),
         tmp_path,
     )
-    assert not (tmp_path / "fhir.json").exists()
+    assert not [*tmp_path.glob("fhir.json"), *tmp_path.glob("*.pdf"), *tmp_path.rglob("*.dcm")]
     assert read_result(tmp_path).status == "held"
 
 
@@ -78,7 +78,7 @@ def test_a_write_that_fails_leaves_the_earlier_result_whole(
     tmp_path, synthetic_result, monkeypatch
 ):
     write_result(synthetic_result, tmp_path)
-    before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    before = {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
 
     def disk_full(*_):
         raise OSError("No space left on device")
@@ -86,4 +86,4 @@ def test_a_write_that_fails_leaves_the_earlier_result_whole(
     monkeypatch.setattr(folder, "transaction", disk_full)
     with pytest.raises(OSError, match="space"):
         write_result(replace(synthetic_result, cells=synthetic_result.cells[:5]), tmp_path)
-    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
+    assert {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")} == before

@@ -2,36 +2,18 @@
 
 import os
 import shutil
+import time
 
 import pytest
+from pydicom import Dataset
 
-from appliance.service.intake import Intake, files_of
+from appliance.service.housekeeping import tidy
+from appliance.service.intake import inbox
+from appliance.service.intake.admission import files_of
 from appliance.service.lifecycle import State
-from appliance.service.store import Outcome
+from appliance.service.review import steering
 from tests.dicom_forms import changed, concatenation, level, save
-
-
-class Bench:
-    def __init__(self, layout, store):
-        self.inbox, self.store, self.jobs, self.now = layout.inbox, store, [], 0
-        self.restart()
-
-    def restart(self):
-        self.intake = Intake(self.inbox, self.store, self.jobs.append, 3)
-
-    def wait(self, seconds=4):
-        for _ in range(seconds):
-            self.now += 1
-            self.intake.step(self.now)
-
-    def finish(self, state):
-        self.store.start(self.jobs[-1])
-        self.store.finish(self.jobs[-1], Outcome(state), 1.0)
-
-
-@pytest.fixture
-def bench(layout, store):
-    return Bench(layout, store)
+from tests.lab import PATHOLOGIST
 
 
 @pytest.fixture
@@ -39,94 +21,139 @@ def rgb(small_rgb):
     return small_rgb[:600, :600]
 
 
-def test_a_slide_waits_while_any_of_its_files_grows(bench, rgb, tmp_path):
+def test_a_slide_waits_while_any_of_its_files_grows(lab, rgb, tmp_path):
     content = (save(tmp_path / "source", level(rgb)) / "IM0").read_bytes()
-    save(bench.inbox, level(rgb, factor=4))
+    save(lab.inbox, level(rgb, factor=4))
     for end in (2000, 3000, 4000, len(content)):
-        (bench.inbox / "slow").write_bytes(content[:end])
-        bench.wait(2)
-        assert not bench.jobs
-    bench.wait()
-    (job,) = bench.jobs
-    assert len(files_of(job.slide_id, bench.inbox, bench.store)) == 2
+        (lab.inbox / "slow").write_bytes(content[:end])
+        assert not lab.wait(2)
+    (slide,) = lab.wait()
+    assert len(files_of(slide.id, lab.site)) == 2
 
 
-def test_slides_are_told_apart_by_their_headers_not_their_folders(bench, rgb):
-    save(bench.inbox / "a" / "deep", level(rgb, name="ONE"), level(rgb, name="TWO"))
-    save(bench.inbox / "b", level(rgb, factor=4, name="ONE"))
-    bench.wait()
-    assert sorted(len(files_of(job.slide_id, bench.inbox, bench.store)) for job in bench.jobs) == [
-        1,
-        2,
-    ]
+def test_slides_are_told_apart_by_their_headers_not_their_folders(lab, rgb):
+    save(lab.inbox / "a" / "deep", level(rgb, name="ONE"), level(rgb, name="TWO"))
+    save(lab.inbox / "b", level(rgb, factor=4, name="ONE"))
+    assert sorted(len(files_of(slide.id, lab.site)) for slide in lab.wait()) == [1, 2]
 
 
-def test_a_late_part_reopens_the_slide(bench, rgb):
+def test_a_part_that_comes_an_hour_late_and_after_a_restart_reopens_the_slide(lab, rgb):
     first, last = concatenation(level(rgb), 2)
-    save(bench.inbox, first)
-    bench.wait()
-    bench.finish(State.WAITING)
-    save(bench.inbox, last)
-    bench.wait()
-    assert [job.generation for job in bench.jobs] == [1, 2]
+    save(lab.inbox / "scan", first)
+    lab.wait()
+    lab.restart()
+    lab.now += 3600
+    lab.wait()
+    save(lab.inbox / "scan", last)
+    assert [slide.generation for slide in lab.wait()] == [2]
 
 
-def test_a_second_copy_a_late_coarse_level_or_a_restart_makes_no_second_report(bench, rgb):
-    save(bench.inbox / "first", level(rgb))
-    bench.wait()
-    bench.finish(State.ANALYSED)
-    shutil.copytree(bench.inbox / "first", bench.inbox / "again")
-    save(bench.inbox / "first", level(rgb, factor=4))
-    bench.wait()
-    bench.restart()
-    bench.wait()
-    assert len(bench.jobs) == 1
+def test_a_second_copy_a_late_coarse_level_or_a_restart_makes_no_second_report(lab, rgb):
+    save(lab.inbox / "first", level(rgb))
+    lab.wait()
+    lab.work()
+    shutil.copytree(lab.inbox / "first", lab.inbox / "again")
+    lab.wait()
+    shutil.rmtree(lab.inbox / "first")
+    shutil.rmtree(lab.inbox / "again")
+    save(lab.inbox / "late", level(rgb, factor=4))
+    lab.wait()
+    lab.restart()
+    assert [(slide.state, slide.generation) for slide in lab.wait()] == [(State.ANALYSED, 1)]
 
 
-def test_a_late_coarse_level_changes_nothing_after_the_scanner_cleared_its_files(bench, rgb):
-    save(bench.inbox / "first", level(rgb))
-    bench.wait()
-    bench.finish(State.ANALYSED)
-    shutil.rmtree(bench.inbox / "first")
-    save(bench.inbox / "late", level(rgb, factor=4))
-    bench.wait()
-    assert bench.store.slide(bench.jobs[0].slide_id).state == State.ANALYSED
+def test_a_late_file_of_another_patient_takes_the_result_away_but_no_signed_version(lab, rgb):
+    version = lab.sign(slide := lab.analysed())
+    save(lab.inbox, changed(level(rgb, factor=4), PatientID="ANOTHER"))
+    lab.wait()
+    assert (lab.fresh(slide).report, lab.fresh(slide).is_changed) == (None, True)
+    assert (lab.site.layout.reports / version.folder / "report.pdf").exists()
+    assert lab.withdraw(slide).number == 2
 
 
-def test_a_late_file_of_another_patient_withdraws_the_result(bench, rgb):
-    save(bench.inbox, level(rgb))
-    bench.wait()
-    bench.finish(State.ANALYSED)
-    save(bench.inbox, changed(level(rgb, factor=4), PatientID="ANOTHER"))
-    bench.wait()
-    assert bench.store.slide(bench.jobs[0].slide_id).report is None
+def test_a_rescan_is_a_new_slide_of_the_same_case(lab, rgb):
+    rescan = changed(level(rgb), SeriesInstanceUID="1.2.3", SOPInstanceUID="1.2.4")
+    save(lab.inbox, level(rgb), rescan)
+    first, second = lab.wait()
+    assert first.case_id == second.case_id
 
 
-def test_a_rescan_is_a_new_slide(bench, rgb):
-    save(
-        bench.inbox,
-        level(rgb),
-        changed(level(rgb), SeriesInstanceUID="1.2.3", SOPInstanceUID="1.2.4"),
-    )
-    bench.wait()
-    assert len({job.slide_id for job in bench.jobs}) == 2
+def test_two_patients_with_one_accession_are_two_cases(lab):
+    one, two = (lab.arrive(name, AccessionNumber="SAME") for name in ("ONE", "TWO"))
+    assert one.case_id != two.case_id
 
 
-def test_notes_and_temporary_files_are_passed_over_and_a_broken_slide_is_not(bench, rgb):
-    save(bench.inbox / ".hidden", level(rgb))
-    shutil.copy(bench.inbox / ".hidden" / "IM0", bench.inbox / "slide.dcm.part")
-    (bench.inbox / "scan.xml").write_text("<scan/>")
-    (bench.inbox / os.fsdecode(b"broken\xff.dcm")).write_text("not DICOM")
-    bench.wait()
-    (job,) = bench.jobs
-    assert len(files_of(job.slide_id, bench.inbox, bench.store)) == 1
+def test_notes_and_temporary_files_are_passed_over_and_a_broken_slide_is_not(lab, rgb):
+    save(lab.inbox / ".hidden", level(rgb))
+    shutil.copy(lab.inbox / ".hidden" / "IM0", lab.inbox / "slide.dcm.part")
+    (lab.inbox / "scan.xml").write_text("<scan/>")
+    (lab.inbox / os.fsdecode(b"broken\xff.dcm")).write_text("not DICOM")
+    (slide,) = lab.wait()
+    assert len(files_of(slide.id, lab.site)) == 1
 
 
-def test_a_file_that_was_broken_and_is_now_whole_leaves_one_slide(bench, rgb, tmp_path):
-    content = (save(tmp_path / "source", level(rgb)) / "IM0").read_bytes()
-    (bench.inbox / "stalled.dcm").write_bytes(content[:400])
-    bench.wait()
-    bench.finish(State.WAITING)
-    (bench.inbox / "stalled.dcm").write_bytes(content)
-    bench.wait()
-    assert [slide.patient_id for slide in bench.store.worklist()] == ["SYNTHETIC-TEST"]
+@pytest.mark.parametrize("recent_files", [0, 1000])
+def test_a_copy_that_stalled_and_then_finished_in_place_leaves_one_slide(
+    open_lab, rgb, tmp_path, monkeypatch, recent_files
+):
+    monkeypatch.setattr(inbox, "RECENT_FILES", recent_files)
+    lab, content = open_lab(), (save(tmp_path / "source", level(rgb)) / "IM0").read_bytes()
+    (lab.inbox / "stalled.dcm").write_bytes(content[:400])
+    assert [slide.patient_id for slide in lab.wait(20)] == [""]
+    (lab.inbox / "stalled.dcm").write_bytes(content)
+    assert [slide.patient_id for slide in lab.wait(20)] == ["SYNTHETIC-TEST"]
+
+
+def test_a_file_is_found_on_a_share_that_never_changes_its_folders_time(lab, rgb):
+    lab.wait()
+    before = lab.inbox.stat().st_mtime_ns
+    save(lab.inbox, level(rgb))
+    os.utime(lab.inbox, ns=(before, before))
+    assert len(lab.wait(20)) == 1
+
+
+def specimen(stain):
+    code, step, description = Dataset(), Dataset(), Dataset()
+    code.CodeMeaning, step.ConceptCodeSequence = stain, [code]
+    description.SpecimenPreparationStepContentItemSequence = [step]
+    return [description]
+
+
+def test_routing_rules_choose_the_slides_and_a_person_can_overrule_them(open_lab):
+    routing = {
+        "analyse": [{"body part examined": "lung*"}, {"AccessionNumber": "L-*", "PatientSex": "F"}],
+        "skip": {"CodeMeaning": "*PD-L1*"},
+    }
+    lab = open_lab(routing=routing)
+    headers = [
+        {"BodyPartExamined": "LUNG"},
+        {"AccessionNumber": "L-1", "PatientSex": "F"},
+        {"AccessionNumber": "L-2"},
+        {"BodyPartExamined": "LUNG", "SpecimenDescriptionSequence": specimen("anti-PD-L1 22C3")},
+    ]
+    slides = [lab.arrive(str(number), **header) for number, header in enumerate(headers)]
+    assert [slide.state for slide in slides] == ["queued", "queued", "skipped", "skipped"]
+    steering.retry(lab.site, slides[2].id, PATHOLOGIST)
+    assert lab.fresh(slides[2]).state == State.QUEUED
+
+
+def test_retention_removes_only_our_own_old_copies(open_lab, rgb):
+    lab = open_lab(keep_slides_days=1e-9)
+    in_inbox, reception = lab.analysed("SCANNED"), lab.service.reception
+
+    def receive(name):
+        level(rgb, name=name).save_as(file := lab.site.layout.root / name, enforce_file_format=True)
+        (spool := reception.spool()).write(file.read_bytes())
+        reception.keep(spool, "sender")
+        assert len(lab.wait()) == len(before := lab.worklist.page())
+        reception.left("sender")
+        return next(slide for slide in lab.wait() if slide.id not in {each.id for each in before})
+
+    old = receive("OLD")
+    lab.work()
+    queued = receive("QUEUED")
+    for folder in lab.site.layout.received.iterdir():
+        os.utime(folder, (time.time() - 60,) * 2)
+    tidy(lab.site)
+    assert [len(files_of(slide.id, lab.site)) for slide in (in_inbox, old, queued)] == [1, 0, 1]
+    assert lab.sign(old).status == "final"

@@ -4,18 +4,19 @@ A conditional PUT would do as much, but Medplum allows only eight entries beside
 """
 
 import json
-from collections.abc import Collection
+from base64 import b64encode
 from dataclasses import dataclass, field
 
 from fhir.resources.R4B.bundle import Bundle
 
 import appliance
 from appliance.analysis.predicting import image_models
+from appliance.domain.edition import Edition
 from appliance.domain.measurements import HEADLINES
-from appliance.domain.predictions import Evidence
 from appliance.domain.result import DISCLAIMER, ModelUsed, Result
 from appliance.domain.settings import Settings
 from appliance.domain.slide import opaque_id
+from appliance.domain.text import plain
 from appliance.reports.fhir import observations, subject
 from appliance.reports.fhir.codes import HL7, LOINC, SNOMED, URI, Json, concept
 from appliance.reports.fhir.predictions import of_prediction
@@ -46,19 +47,21 @@ class _Entries:
         return {"reference": urn}
 
 
-def transaction(result: Result, settings: Settings, ticked: Collection[str] = ()) -> str:
-    """Of the estimates, it holds those validated at this site and those that a signer ticked."""
+def transaction(
+    result: Result, settings: Settings, edition: Edition = Edition(), pdf: bytes | None = None
+) -> str:
     slide, identity, entries = result.slide.id, result.slide.identity, _Entries()
-    about = {"subject": subject.patient(identity, settings)}
+    about = {"subject": subject.patient(identity, settings, edition.patient)}
     specimen = entries.put(subject.specimen(identity, settings) | about, slide)
     study = subject.imaging_study(identity, specimen)
     studies = [entries.put(study | about, slide)] if study else None
     models = [entries.put(_device(m), m.sha256, m.version) for m in image_models(result.models)]
     shared = about | {
         "meta": {"security": [BY_AI, TEST_DATA] if result.slide.synthetic else [BY_AI]},
-        "status": "preliminary",
+        "status": edition.status.value,
+        "basedOn": [{"reference": edition.request}] if edition.request else None,
         "effectiveDateTime": result.analysed_at.isoformat(),
-        "issued": result.analysed_at.isoformat(),
+        "issued": (edition.issued_at or result.analysed_at).isoformat(),
     }
     observation = shared | {
         "resourceType": "Observation",
@@ -71,9 +74,9 @@ def transaction(result: Result, settings: Settings, ticked: Collection[str] = ()
     findings = {
         name: observations.of_measurement(each) for name, each in result.measurements.items()
     }
-    findings["tls_count"] |= observations.members(result.tls)
+    findings["tls_count"] |= observations.members(result.tls, edition.status.value)
     for name, each in result.predictions.items():
-        if each.value is not None and (each.evidence == Evidence.SITE or name in ticked):
+        if edition.releases(each):
             model = next(m for m in result.models if m.task.startswith(f"{name}-"))
             models.append(entries.put(_device(model), model.sha256, model.version))
             findings[name] = of_prediction(each) | {"device": models[-1]}
@@ -85,11 +88,20 @@ def transaction(result: Result, settings: Settings, ticked: Collection[str] = ()
         "specimen": [specimen],
         "imagingStudy": studies,
         "result": results,
-        "conclusion": _conclusion(result),
+        "resultsInterpreter": [subject.practitioner(edition.signer)] if edition.signer else None,
+        "conclusion": _conclusion(result, edition),
+        "presentedForm": [{"contentType": "application/pdf", "data": b64encode(pdf)}]
+        if pdf
+        else None,
     }
-    entries.put(_provenance(result, [entries.put(report, slide), *results], models), slide)
+    targets = [entries.put(report, slide), *results]
+    entries.put(_provenance(result, edition, targets, models), slide)
     bundle = Bundle.model_validate({"type": "transaction", "entry": entries.entries})
-    return json.dumps(json.loads(bundle.model_dump_json()), indent=1, ensure_ascii=False) + "\n"
+    return as_text(json.loads(bundle.model_dump_json()))
+
+
+def as_text(bundle: Json) -> str:
+    return json.dumps(bundle, indent=1, ensure_ascii=False) + "\n"
 
 
 def _device(model: ModelUsed) -> Json:
@@ -102,22 +114,26 @@ def _device(model: ModelUsed) -> Json:
     }
 
 
-def _provenance(result: Result, targets: list[Json], models: list[Json]) -> Json:
+def _provenance(result: Result, edition: Edition, targets: list[Json], models: list[Json]) -> Json:
     author = concept(f"{HL7}provenance-participant-type", "author", "Author")
+    agents = [{"type": author, "who": model} for model in models]
+    if edition.signer:
+        verifier = concept(f"{HL7}provenance-participant-type", "verifier", "Verifier")
+        agents.append({"type": verifier, "who": subject.practitioner(edition.signer)})
     providers = ", ".join(sorted({model.provider for model in result.models}))
     return {
         "resourceType": "Provenance",
         "target": targets,
-        "recorded": result.analysed_at.isoformat(),
+        "recorded": (edition.issued_at or result.analysed_at).isoformat(),
         "reason": [{"coding": [BY_AI]}],
         "activity": {"text": f"Analysis by LymphLens {appliance.__version__} on {providers}"},
-        "agent": [{"type": author, "who": model} for model in models],
+        "agent": agents,
     }
 
 
-def _conclusion(result: Result) -> str:
+def _conclusion(result: Result, edition: Edition) -> str:
     headlines = [result.measurements[name] for name in HEADLINES]
     sentences = [f"{each.definition.label}: {each}." for each in headlines]
     reasons = dict.fromkeys(each.absent_reason for each in headlines if each.absent_reason)
     warning = ["Synthetic slide: no patient."] if result.slide.synthetic else []
-    return " ".join([*warning, *sentences, *reasons, DISCLAIMER])
+    return plain(" ".join([*warning, *sentences, *reasons, *edition.remarks, DISCLAIMER]))

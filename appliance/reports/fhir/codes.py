@@ -41,6 +41,7 @@ OWN_CONCEPTS: dict[str, tuple[str, str]] = {
     "low-risk": ("Low risk", "At or below the fitted threshold."),
     "hazard-ratio": ("Hazard ratio", "Of the high-risk group against the low-risk one."),
     "tls": ("Tertiary lymphoid structure", "One TLS; its value is its maturity."),
+    "germinal-centre": ("Germinal centre", "The pale centre of a mature TLS."),
     "with-germinal-centre": ("With germinal centre", "A mature TLS."),
     "without-germinal-centre": ("Without germinal centre", "A TLS in which none was found."),
     "tls-area": ("Area", "The area within the TLS's outline."),

@@ -17,12 +17,11 @@ def of_measurement(measurement: Measurement) -> Json:
     return code | quantity(value, measurement.unit)
 
 
-def members(all_tls: Sequence[Tls]) -> Json:
+def members(all_tls: Sequence[Tls], status: str) -> Json:
     """Each TLS is contained in their count, so that none outlives an amendment that drops it."""
     contained = [
-        {"resourceType": "Observation", "id": f"tls-{number}", "status": "preliminary"}
-        | _of_tls(tls)
-        for number, tls in enumerate(all_tls, start=1)
+        {"resourceType": "Observation", "id": f"tls-{tls.number}", "status": status} | _of_tls(tls)
+        for tls in all_tls
     ]
     references = [{"reference": f"#{each['id']}"} for each in contained]
     return {"contained": contained, "hasMember": references} if contained else {}
@@ -33,8 +32,9 @@ def _of_tls(tls: Tls) -> Json:
         "tls-area": quantity(round(tls.area_um2 / 1e6, 5), Unit.MM2),
         "tls-lymphocyte-count": quantity(tls.lymphocyte_count, Unit.COUNT),
         "tls-lymphocyte-density": quantity(tls.lymphocytes_per_mm2, Unit.PER_MM2),
-        "tls-confidence": quantity(tls.aggregate.confidence, Unit.COUNT),
     }
+    if tls.aggregate.confidence is not None:
+        parts["tls-confidence"] = quantity(tls.aggregate.confidence, Unit.COUNT)
     if tls.location and tls.distance_to_tumour_um is not None:
         parts["tls-distance"] = quantity(tls.distance_to_tumour_um, Unit.UM)
         parts["tls-location"] = {"valueCodeableConcept": own_concept(tls.location)}

@@ -1,16 +1,17 @@
 """Whom and what a report is about. The hospital's Patient is pointed at, never written."""
 
 import re
-import unicodedata
 
 from appliance.domain.settings import Settings
 from appliance.domain.slide import Identity
+from appliance.domain.text import plain
 from appliance.reports.fhir.codes import DICOM, HL7, SNOMED, Json, concept
 
 
-def patient(identity: Identity, settings: Settings) -> Json:
-    """A logical reference: the receiving server decides which of its patients this is."""
+def patient(identity: Identity, settings: Settings, matched: str | None) -> Json:
+    """Without a match it is a logical reference, which the receiving server resolves."""
     reference: Json = {
+        "reference": matched,
         "type": "Patient",
         "display": plain(identity.display_name) or "Name not given",
     }
@@ -22,6 +23,10 @@ def patient(identity: Identity, settings: Settings) -> Json:
             "assigner": {"display": issuer} if issuer else None,
         }
     return reference
+
+
+def practitioner(name: str) -> Json:
+    return {"type": "Practitioner", "display": plain(name)}
 
 
 def specimen(identity: Identity, settings: Settings) -> Json:
@@ -59,9 +64,3 @@ def imaging_study(identity: Identity, specimen_reference: Json) -> Json | None:
             {"uid": identity.series_uid, "modality": modality, "specimen": [specimen_reference]}
         ],
     }
-
-
-def plain(text: str) -> str:
-    """FHIR strings may hold no control characters, and no white space but the ordinary kind."""
-    spaced = "".join(" " if unicodedata.category(char) in ("Cc", "Cs") else char for char in text)
-    return " ".join(spaced.split())

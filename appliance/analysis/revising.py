@@ -1,0 +1,81 @@
+"""A result as a pathologist has corrected it, from the stored cells and maps."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import shapely
+
+from appliance.analysis.measuring import Findings, measure
+from appliance.analysis.shapes import filled
+from appliance.domain.corrections import Corrections, shape_of
+from appliance.domain.errors import InputError
+from appliance.domain.maps import LEFT_OUT, Maps, area_mm2
+from appliance.domain.regions import Aggregate, Region, RegionKind
+from appliance.domain.result import Result
+
+
+def all_aggregates(found: Sequence[Aggregate], corrections: Corrections) -> dict[int, Aggregate]:
+    """By number: the machine's and the drawn ones, rejected or not, with the maturity stated."""
+    drawn = (
+        Aggregate(max(shapely.get_parts(shape_of(points)), key=shapely.area), (), None)
+        for points in corrections.tls
+    )
+    aggregates = dict(enumerate((*found, *drawn), start=1))
+    for number in corrections.mature:
+        aggregates[number] = replace(aggregates[number], called_mature=True)
+    for number in corrections.immature:
+        aggregates[number] = replace(aggregates[number], germinal_centres_um=())
+    return aggregates
+
+
+def standing(found: Sequence[Aggregate], corrections: Corrections) -> dict[int, Aggregate]:
+    """Without the rejected ones, and those that lie mostly in tissue that is left out."""
+    left_out = shapely.union_all([shape_of(points) for points in corrections.left_out])
+    return {
+        number: each
+        for number, each in all_aggregates(found, corrections).items()
+        if number not in corrections.rejected
+        and each.outline_um.intersection(left_out).area <= each.outline_um.area / 2
+    }
+
+
+def revised(machine: Result, corrections: Corrections, outlined: bool) -> tuple[Result, Findings]:
+    """Its estimates are still the machine's. Tracing outlines takes most of the time."""
+    maps, left_out = machine.maps, [shape_of(points) for points in corrections.left_out]
+    if left_out:
+        covered = filled(left_out, maps.tissue.shape) & maps.usable
+        maps = replace(maps, artefact=np.where(covered, np.uint8(LEFT_OUT), maps.artefact))
+        if area_mm2(maps.usable) < max(machine.thresholds.min_tissue_mm2, 1e-4):
+            raise InputError("That would leave too little tissue to measure.")
+    aggregates = standing([each.aggregate for each in machine.tls], corrections)
+    _check_drawn(aggregates, len(machine.tls), maps)
+    findings = measure(
+        machine.cells,
+        maps,
+        list(aggregates.values()),
+        machine.outlines(RegionKind.LYMPH_NODE),
+        machine.clinical,
+        machine.thresholds,
+        drawn_tumour=[shape_of(points) for points in corrections.tumour],
+        outlined=outlined,
+    )
+    result = replace(
+        machine,
+        maps=maps,
+        measurements=findings.measurements,
+        tls=tuple(replace(t, number=n) for n, t in zip(aggregates, findings.tls, strict=True)),
+        regions=(*findings.regions, *(Region(RegionKind.IGNORE, each) for each in left_out)),
+    )
+    return result, findings
+
+
+def _check_drawn(aggregates: dict[int, Aggregate], found: int, maps: Maps) -> None:
+    """A TLS on bare glass, or one outlined twice, would raise the count."""
+    for number, each in ((n, each) for n, each in aggregates.items() if n > found):
+        outline = each.outline_um
+        if not (filled([outline], maps.tissue.shape) & maps.usable).any():
+            raise InputError("That TLS would hold no usable tissue.")
+        for other, earlier in ((n, a.outline_um) for n, a in aggregates.items() if n < number):
+            if outline.intersection(earlier).area > min(outline.area, earlier.area) / 2:
+                raise InputError(f"TLS {number} would overlap TLS {other}; reject one of them.")

@@ -1,0 +1,107 @@
+"""`lymphlens users`."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeAlias
+
+import typer
+
+from appliance.cli.console import ConfigOption, DataOption, print_figures
+from appliance.domain.choices import Role
+
+if TYPE_CHECKING:
+    from appliance.service.access.accounts import Accounts
+
+app = typer.Typer(help="Accounts for people, and tokens for machines.", no_args_is_help=True)
+
+Name: TypeAlias = Annotated[str, typer.Argument(help="The account's name.")]
+Roles: TypeAlias = Annotated[
+    list[Role], typer.Option("--role", case_sensitive=False, help="May be repeated.")
+]
+Days: TypeAlias = Annotated[float, typer.Option(min=0.001, max=3650, help="The token's life.")]
+
+
+@app.command("list")
+def list_accounts(data: DataOption = None, config: ConfigOption = None) -> None:
+    """Show every account with its roles."""
+    with _accounts(data, config) as accounts:
+        roles = {a: "disabled" if a.disabled else ", ".join(a.roles) for a in accounts.all()}
+        print_figures({a.name: f"{a.full_name}: {text}" for a, text in roles.items()})
+
+
+@app.command()
+def add(
+    name: Name,
+    roles: Roles,
+    full_name: Annotated[str, typer.Option(help="As it appears on the reports they sign.")] = "",
+    machine: Annotated[
+        bool, typer.Option("--machine", help="Give it a token in place of a password.")
+    ] = False,
+    days: Days = 365,
+    data: DataOption = None,
+    config: ConfigOption = None,
+) -> None:
+    """Add an account, and print its one-time password or its token."""
+    with _accounts(data, config, must_exist=False) as accounts:
+        accounts.add(name, set(roles), full_name)
+        print(accounts.new_token(name, days) if machine else accounts.reset_password(name))
+
+
+@app.command()
+def token(
+    name: Name, days: Days = 365, data: DataOption = None, config: ConfigOption = None
+) -> None:
+    """Print a new bearer token that acts as the account. Its earlier ones stay valid."""
+    with _accounts(data, config) as accounts:
+        print(accounts.new_token(name, days))
+
+
+@app.command()
+def reset(name: Name, data: DataOption = None, config: ConfigOption = None) -> None:
+    """Print a new one-time password."""
+    with _accounts(data, config) as accounts:
+        print(accounts.reset_password(name))
+
+
+@app.command()
+def revoke(name: Name, data: DataOption = None, config: ConfigOption = None) -> None:
+    """End all of the account's tokens and sessions."""
+    with _accounts(data, config) as accounts:
+        accounts.revoke(name)
+
+
+@app.command("roles")
+def set_roles(
+    name: Name, roles: Roles, data: DataOption = None, config: ConfigOption = None
+) -> None:
+    """Replace the account's roles."""
+    with _accounts(data, config) as accounts:
+        accounts.set_roles(name, set(roles))
+
+
+@app.command()
+def disable(name: Name, data: DataOption = None, config: ConfigOption = None) -> None:
+    """Shut the account out at once. Its signatures stay."""
+    with _accounts(data, config) as accounts:
+        accounts.set_disabled(name, True)
+
+
+@app.command()
+def enable(name: Name, data: DataOption = None, config: ConfigOption = None) -> None:
+    """Let a disabled account in again."""
+    with _accounts(data, config) as accounts:
+        accounts.set_disabled(name, False)
+
+
+@contextmanager
+def _accounts(
+    data: Path | None, config: Path | None, must_exist: bool = True
+) -> Iterator["Accounts"]:
+    from appliance.domain.settings import load_settings
+    from appliance.service.access.accounts import Accounts
+    from appliance.service.site import open_site
+
+    with open_site(load_settings(config, data=data), must_exist) as site:
+        yield Accounts(site, f"command line, user {os.getuid()}")

@@ -1,0 +1,98 @@
+"""The laboratory's slides together: distributions, drift, and how often the model is corrected."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+import streamlit as st
+
+from appliance.dashboard import charts, markup
+from appliance.dashboard.visit import Visit
+from appliance.domain.measurements import CATALOGUE
+from appliance.service.access.roles import Permission
+from appliance.service.database import now
+from appliance.service.monitoring import drift
+from appliance.service.statistics import LATEST, Statistics
+from appliance.service.tables import Run
+
+PERIODS = {"30 days": 30, "90 days": 90, "A year": 365, "All time": 36_500}
+DISTRIBUTIONS = ("til_density", "stromal_til_percentage", "tls_density", "tumour_area")
+QUANTITIES = {
+    "haematoxylin": "Haematoxylin absorbance",
+    "eosin": "Eosin absorbance",
+    "lymphocyte_density": "Lymphocytes per mm²",
+}
+
+
+def show_cohort(visit: Visit) -> None:
+    who, database = visit.who(), visit.service.site.database
+    with st.container(horizontal=True, vertical_alignment="center"):
+        period = st.segmented_control(
+            "Period", PERIODS, default="90 days", label_visibility="collapsed"
+        )
+        st.space("stretch")
+        st.link_button("All slides as CSV", "/api/exports/cohort.csv", icon=":material/download:")
+        if who.may(Permission.STEER):
+            address = "/api/exports/annotations.zip"
+            st.link_button("Corrections for training", address, icon=":material/download:")
+    statistics = Statistics(database, now() - timedelta(PERIODS[period or "All time"]))
+    if not (slides := statistics.measurements()):
+        st.html(markup.empty("No slide was analysed in this period."))
+        return
+    _distributions(slides)
+    _corrections(*statistics.corrections())
+    with database.reading() as session:
+        _drift(statistics.runs(), drift.scanners(session))
+
+
+def _distributions(slides: Sequence[dict[str, Any]]) -> None:
+    which = f"The latest {LATEST:,}" if len(slides) == LATEST else f"{len(slides):,}"
+    st.html(
+        markup.title(
+            "Distributions", f"{which} analysed slide{'s' * (len(slides) > 1)}, as corrected."
+        )
+    )
+    for column, name in zip(st.columns(len(DISTRIBUTIONS)), DISTRIBUTIONS, strict=True):
+        definition, values = CATALOGUE[name], [s[name] for s in slides if s.get(name) is not None]
+        with column:
+            if values:
+                charts.histogram(values, f"{definition.label} ({definition.unit.symbol})")
+            else:
+                st.html(markup.empty(f"{definition.label}: not measured on any."))
+
+
+def _corrections(signed: int, counts: dict[str, int]) -> None:
+    lead = f"Of {signed:,} signed report{'s' * (signed > 1)}." if signed else "None is signed yet."
+    st.html(markup.title("How often pathologists correct the model", lead))
+    if signed:
+        st.html(
+            markup.tiles(
+                (kind, f"{n / signed:.0%}", f"{n:,} of {signed:,}") for kind, n in counts.items()
+            )
+        )
+
+
+def _drift(runs: Sequence[Run], scanners: Sequence[drift.Scanner]) -> None:
+    lead = (
+        f"Daily medians. The table compares each scanner's latest {drift.RECENT} slides with those"
+        " before, in deviations of single slides."
+    )
+    st.html(markup.title("Drift by scanner", lead))
+    runs = [run for run in runs if run.scanner]
+    for column, (name, label) in zip(st.columns(len(QUANTITIES)), QUANTITIES.items(), strict=True):
+        with column:
+            columns = {"time": "finished_at", "series": "scanner", "value": name}
+            charts.timeline(
+                {key: [getattr(r, f) for r in runs] for key, f in columns.items()}, label
+            )
+    rows = [
+        (scanner.name, markup.local(scanner.last_seen), *(_shift(scanner, q) for q in QUANTITIES))
+        for scanner in scanners
+    ]
+    st.html(markup.table(["Scanner", "Latest slide", *QUANTITIES.values()], rows))
+
+
+def _shift(scanner: drift.Scanner, quantity: str) -> object:
+    if (shift := scanner.drift(quantity)) is None:
+        return markup.badge(f"needs {drift.RECENT + drift.LEAST_BASELINE} slides", "flag")
+    return markup.badge(f"{shift:+.1f}", "warn" if abs(shift) > 1 else "good")

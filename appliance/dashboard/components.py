@@ -1,0 +1,23 @@
+"""The scripts in `static`, as Streamlit components."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import streamlit as st
+from markupsafe import Markup
+
+LOADER = """export default (component) => {{
+  import(`${{location.origin}}/assets/{name}.js`).then((module) => module.show(component));
+}};"""
+
+
+@cache
+def component(name: str) -> Callable[..., Any]:
+    return st.components.v2.component(name, js=LOADER.format(name=name), isolate_styles=False)
+
+
+def clickable(html: Markup, key: str) -> tuple[str, str] | None:
+    """The `data-action` and `data-slide` of what was just clicked. A link would reload the page."""
+    clicked = component("clickable")(key=key, data=str(html), on_click_change=lambda: None).click
+    return (clicked["action"], clicked["slide"]) if clicked else None

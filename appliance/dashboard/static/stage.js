@@ -1,0 +1,85 @@
+// The map itself, in micrometres: its pixels, its scale bar and its navigator.
+
+import * as L from "/leaflet/leaflet-src.esm.js";
+import { element } from "./dom.js";
+
+const UM_AT_1X = 10;
+const NAVIGATOR_PX = 150;
+
+export const place = ([x, y]) => L.latLng(y, x);
+export const places = (rings) => rings.map((ring) => ring.map(place));
+
+export class Stage {
+  constructor(container, data) {
+    this.data = data;
+    this.bounds = L.latLngBounds(place([0, 0]), place(data.size_um));
+    this.coarsest = Math.floor(Math.log2((data.um * 300) / Math.max(...data.size_um)));
+    this.map = this.#map(container, {
+      maxZoom: Math.min(Math.ceil(this.zoomAt(80)), 4),
+      maxBounds: this.bounds.pad(0.6),
+      wheelPxPerZoomLevel: 90,
+      doubleClickZoom: false,
+    });
+    this.tiles("image", { maxNativeZoom: 0, keepBuffer: 4 }).addTo(this.map);
+    this.fit();
+    this.#addScaleBar();
+    this.#addNavigator();
+    new ResizeObserver(() => container.offsetWidth && this.map.invalidateSize()).observe(container);
+  }
+
+  url = (path) => `/viewer/${this.data.slide}/${path}?analysis=${this.data.generation}`;
+  zoomAt = (power) => Math.log2((this.data.um * power) / UM_AT_1X);
+  fit = () => this.map.fitBounds(this.bounds, { animate: false });
+  flyTo = (bounds) => this.map.flyToBounds(bounds.pad(0.35), { duration: 0.6, maxZoom: this.zoomAt(20) });
+
+  get um() {
+    return this.data.um / 2 ** this.map.getZoom();
+  }
+
+  tiles(path, options) {
+    return L.tileLayer(this.url(`${path}/{z}/{x}/{y}`), {
+      tileSize: this.data.tile_px,
+      bounds: this.bounds,
+      minZoom: -20,
+      minNativeZoom: this.coarsest,
+      updateWhenZooming: false,
+      ...options,
+    });
+  }
+
+  #map(container, options) {
+    const scale = 1 / this.data.um;
+    const crs = L.extend({}, L.CRS.Simple, { transformation: new L.Transformation(scale, 0, scale, 0) });
+    const plain = { zoomSnap: 0, zoomControl: false, attributionControl: false };
+    return L.map(container, { crs, minZoom: this.coarsest, ...plain, ...options });
+  }
+
+  #addScaleBar() {
+    const bar = element("div", { className: "ll-scale" });
+    const update = () => {
+      const most = 130 * this.um;
+      const power = 10 ** Math.floor(Math.log10(most));
+      const um = power * [5, 2, 1].find((step) => step * power <= most);
+      bar.style.width = `${um / this.um}px`;
+      bar.textContent = um < 1000 ? `${um} µm` : `${um / 1000} mm`;
+    };
+    this.map.on("zoom", update).getContainer().append(bar);
+    update();
+  }
+
+  #addNavigator() {
+    const [width, height] = this.data.size_um.map((um) => (um * NAVIGATOR_PX) / Math.max(...this.data.size_um));
+    const container = element("div", { className: "ll-navigator", style: `width:${width}px;height:${height}px` });
+    this.map.getContainer().after(container);
+    const still = { dragging: false, scrollWheelZoom: false, doubleClickZoom: false, keyboard: false };
+    const small = this.#map(container, { minZoom: -20, ...still }).fitBounds(this.bounds);
+    this.tiles("image", {}).addTo(small);
+    const frame = L.rectangle(this.bounds, { color: "#0f6e84", weight: 2, fillOpacity: 0.06, interactive: false }).addTo(small);
+    const follow = () => frame.setBounds(this.map.getBounds());
+    this.map.on("move", follow);
+    follow();
+    small.on("mousedown mousemove", (event) => {
+      if (event.originalEvent.buttons) this.map.panTo(event.latlng, { animate: false });
+    });
+  }
+}

@@ -1,0 +1,1 @@
+"""The deep-zoom viewer: its tiles, its outlines and its routes. Its script is in `static`."""

@@ -1,0 +1,102 @@
+"""`/viewer`. An address that is cached names the analysis and the corrections that it shows."""
+
+from typing import Annotated, TypeAlias
+
+from fastapi import APIRouter, Path
+from fastapi.responses import FileResponse, JSONResponse, Response
+
+from appliance.dashboard.viewer import outlines, pixels
+from appliance.dashboard.viewer.overlays import Overlay, overlay_png
+from appliance.domain.geometry import Box
+from appliance.reports.folder import OVERVIEW, THUMBNAIL
+from appliance.service.errors import NotFoundError
+from appliance.service.lifecycle import State
+from appliance.service.review.drafts import corrections_of
+from appliance.service.review.evidence import Evidence
+from appliance.service.running import Service
+from appliance.service.tables import SlideRecord
+from appliance.service.web.context import Served, Viewed
+
+CACHED = {"Cache-Control": "private, max-age=600"}
+FIELD_PX = 160
+COARSEST_UM = 300.0
+
+Zoom: TypeAlias = Annotated[int, Path(ge=-12, le=4)]
+Place: TypeAlias = Annotated[int, Path(ge=0, le=1_000_000)]
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/thumbnails/{slide_id}")
+def thumbnail(slide_id: str, service: Served) -> Response:
+    if not (report := service.worklist.slide(slide_id).report):
+        raise NotFoundError("The slide has no picture.")
+    small, large = (service.site.layout.reports / report / name for name in (THUMBNAIL, OVERVIEW))
+    if not large.exists():
+        raise NotFoundError("The slide's picture is missing.")
+    return FileResponse(small if small.exists() else large, headers=CACHED)
+
+
+@router.get("/viewer/{slide_id}/image/{zoom}/{column}/{row}")
+def image(slide: Viewed, zoom: Zoom, column: Place, row: Place, service: Served) -> Response:
+    evidence = service.drafts.evidence(slide)
+    return _picture(slide, service, pixels.tile_box(column, row), _um(evidence, zoom))
+
+
+@router.get("/viewer/{slide_id}/field/{side_um}/{x_um}/{y_um}")
+def field(
+    slide: Viewed,
+    side_um: Annotated[int, Path(ge=20, le=40_000)],
+    x_um: Place,
+    y_um: Place,
+    service: Served,
+) -> Response:
+    """A small square around a place, for the gallery."""
+    um = side_um / FIELD_PX
+    x, y = round(x_um / um), round(y_um / um)
+    return _picture(slide, service, Box(x, y, x, y).grown(FIELD_PX // 2), um)
+
+
+@router.get("/viewer/{slide_id}/overlay/{overlay}/{zoom}/{column}/{row}")
+def overlay(
+    slide: Viewed, overlay: Overlay, zoom: Zoom, column: Place, row: Place, service: Served
+) -> Response:
+    evidence, box = _analysed(slide, service), pixels.tile_box(column, row)
+    png = overlay_png(evidence, corrections_of(slide), overlay, box, _um(evidence, zoom))
+    return Response(png, media_type="image/png", headers=CACHED)
+
+
+@router.get("/viewer/{slide_id}/drawn")
+def drawn(slide: Viewed, service: Served) -> Response:
+    evidence = service.drafts.evidence(slide)
+    has_pixels = pixels.opened(evidence, slide.id, service.site) is not None
+    return JSONResponse(
+        outlines.drawn(evidence, corrections_of(slide)) | {"has_pixels": has_pixels}
+    )
+
+
+@router.get("/viewer/{slide_id}/measured")
+def measured(slide: Viewed, service: Served) -> Response:
+    evidence, corrections = _analysed(slide, service), corrections_of(slide)
+    made = evidence.kept(
+        "measured", lambda: outlines.measured(evidence, corrections), corrections.findings
+    )
+    return JSONResponse(made)
+
+
+def _analysed(slide: SlideRecord, service: Service) -> Evidence:
+    if slide.state != State.ANALYSED:
+        raise NotFoundError(f"The slide is {slide.state}, and has no findings.")
+    return service.drafts.evidence(slide)
+
+
+def _um(evidence: Evidence, zoom: int) -> float:
+    if (um := pixels.um_at(evidence, zoom)) > COARSEST_UM:
+        raise NotFoundError("There is no such zoom.")
+    return um
+
+
+def _picture(slide: SlideRecord, service: Service, box: Box, um: float) -> Response:
+    evidence = service.drafts.evidence(slide)
+    content = pixels.jpeg(evidence, pixels.opened(evidence, slide.id, service.site), box, um)
+    return Response(content, media_type="image/jpeg", headers=CACHED)

@@ -1,0 +1,85 @@
+"""Bulk annotations, in pixels of the finest level: cells as points, TLS as polygons."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import highdicom as hd
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from pydicom import Dataset
+
+from appliance.domain.cells import CellKind
+from appliance.domain.regions import RegionKind
+from appliance.inference.manifests import Task
+from appliance.reports.colours import CELL_COLOURS, COLOURS
+from appliance.reports.dicom import codes
+from appliance.reports.dicom.source import Source
+
+
+def cell_annotations(source: Source) -> Dataset | None:
+    cells, groups = source.result.cells, list[hd.ann.AnnotationGroup]()
+    xy = cells.xy.astype("<f4")
+    for kind in CellKind:
+        if len(points := xy[cells.kind_code == kind.code]):
+            group = hd.ann.AnnotationGroup(
+                number=len(groups) + 1,
+                uid=source.uid(kind),
+                label=kind.value,
+                annotated_property_category=codes.ANATOMICAL,
+                annotated_property_type=(
+                    codes.LYMPHOCYTE if kind == CellKind.LYMPHOCYTE else codes.CELL
+                ),
+                graphic_type="POINT",
+                graphic_data=[points[:1]],
+                algorithm_type="AUTOMATIC",
+                algorithm_identification=source.algorithm(Task.CELLS),
+                display_color=hd.color.CIELabColor.from_rgb(*CELL_COLOURS[kind]),
+            )
+            # highdicom would take the points one by one, which is seconds for a resection.
+            group.NumberOfAnnotations, group.PointCoordinatesData = len(points), points.tobytes()
+            groups.append(group)
+    return _annotations(source, groups, source.instance("cells", 9002, revisable=False))
+
+
+def tls_annotations(source: Source) -> Dataset | None:
+    aggregates = [each.aggregate for each in source.result.tls]
+    found = [each.outline_um for each in aggregates if each.confidence is not None]
+    drawn = [each.outline_um for each in aggregates if each.confidence is None]
+    centres = [centre for each in aggregates for centre in each.germinal_centres_um]
+    kinds = (
+        (RegionKind.TLS, "tls", "AUTOMATIC", found),
+        (RegionKind.TLS, "tls", "MANUAL", drawn),
+        (RegionKind.GERMINAL_CENTRE, "germinal-centre", "AUTOMATIC", centres),
+    )
+    groups = [
+        hd.ann.AnnotationGroup(
+            number=number,
+            uid=source.uid(f"{code} {how} {source.edition.number}"),
+            label=kind.value,
+            annotated_property_category=codes.ABNORMAL,
+            annotated_property_type=codes.own(code),
+            graphic_type="POLYGON",
+            graphic_data=[ring_px(outline, source)[:-1] for outline in outlines],
+            algorithm_type=how,
+            algorithm_identification=source.algorithm(Task.TLS),
+            display_color=hd.color.CIELabColor.from_rgb(*COLOURS[kind]),
+        )
+        for number, (kind, code, how, outlines) in enumerate((k for k in kinds if k[3]), start=1)
+    ]
+    return _annotations(source, groups, source.instance("TLS", 9003))
+
+
+def ring_px(outline_um: shapely.Polygon, source: Source) -> NDArray[np.float32]:
+    """Closed, and clockwise as the image shows it, which the standard asks of a polygon."""
+    ring = shapely.get_coordinates(shapely.orient_polygons(outline_um).exterior)
+    return source.result.slide.spacing.to_pixels(ring).astype(np.float32)
+
+
+def _annotations(
+    source: Source, groups: Sequence[hd.ann.AnnotationGroup], instance: dict[str, Any]
+) -> Dataset | None:
+    """The standard has no empty one."""
+    if not groups:
+        return None
+    return hd.ann.MicroscopyBulkSimpleAnnotations([source.image], "2D", groups, **instance)

@@ -1,0 +1,83 @@
+"""The tumour's compartments and the TLS, as a binary segmentation on the maps' grid."""
+
+from copy import deepcopy
+
+import highdicom as hd
+import numpy as np
+from pydicom import Dataset
+from pydicom.sr.coding import Code
+
+from appliance.analysis.shapes import painted
+from appliance.domain.maps import MAP_UM
+from appliance.domain.regions import RegionKind
+from appliance.inference.manifests import Task
+from appliance.reports.colours import COLOURS
+from appliance.reports.dicom import codes
+from appliance.reports.dicom.source import Source
+from appliance.reports.picture import all_regions
+
+TILE_PX = 1024
+UPRIGHT = (0, -1, 0, -1, 0, 0)
+"""How a slide with its label to the left is usually scanned."""
+
+
+def segmentation(source: Source) -> Dataset | None:
+    result = source.result
+    kinds: dict[RegionKind, tuple[Code, Code | hd.sr.CodedConcept, Task]] = {
+        RegionKind.EPITHELIUM: (codes.ABNORMAL, codes.NEOPLASM, Task.COMPARTMENTS),
+        RegionKind.STROMA: (codes.TISSUE, codes.CONNECTIVE_TISSUE, Task.COMPARTMENTS),
+        RegionKind.NECROSIS: (codes.ABNORMAL, codes.NECROSIS, Task.COMPARTMENTS),
+        RegionKind.TLS: (codes.ABNORMAL, codes.own("tls"), Task.TLS),
+    }
+    labels = np.zeros(result.maps.tissue.shape, np.uint8)
+    segments: list[hd.seg.SegmentDescription] = []
+    for kind, (category, code, task) in kinds.items():
+        if outlines := [each.outline_um for each in all_regions(result) if each.kind == kind]:
+            labels[painted(outlines, labels.shape)] = len(segments) + 1
+            segments.append(
+                hd.seg.SegmentDescription(
+                    len(segments) + 1,
+                    kind.value,
+                    category,
+                    code,
+                    "SEMIAUTOMATIC" if source.edition.corrections else "AUTOMATIC",
+                    source.algorithm(task),
+                    display_color=hd.color.CIELabColor.from_rgb(*COLOURS[kind]),
+                )
+            )
+    if not labels.any():
+        return None
+    image = _placed(source)
+    origin, orientation = image.TotalPixelMatrixOriginSequence[0], image.ImageOrientationSlide
+    # A position names the centre of the first pixel, and ours is larger than the image's.
+    inwards_um = (MAP_UM - np.array([result.slide.spacing.x_um, result.slide.spacing.y_um])) / 2
+    corner = (origin.XOffsetInSlideCoordinateSystem, origin.YOffsetInSlideCoordinateSystem, 0)
+    centre = np.array(corner, float) + inwards_um / 1000 @ np.reshape(orientation, (2, 3))
+    dataset = hd.seg.Segmentation(
+        [image],
+        labels[None],
+        "BINARY",
+        segments,
+        pixel_measures=hd.PixelMeasuresSequence((MAP_UM / 1000,) * 2, slice_thickness=0.001),
+        plane_positions=[hd.PlanePositionSequence("SLIDE", centre.tolist(), (1, 1))],
+        tile_pixel_array=True,
+        tile_size=(TILE_PX, TILE_PX),
+        **source.instance("regions", 9004),
+    )
+    dataset.PatientOrientation = ""
+    return dataset
+
+
+def _placed(source: Source) -> Dataset:
+    """The image with a place on the glass, and without the list of frames that was not kept."""
+    image, corner = deepcopy(source.image), Dataset()
+    corner.XOffsetInSlideCoordinateSystem = corner.YOffsetInSlideCoordinateSystem = 0
+    image.TotalPixelMatrixOriginSequence = image.get("TotalPixelMatrixOriginSequence") or [corner]
+    image.ImageOrientationSlide = image.get("ImageOrientationSlide") or list(UPRIGHT)
+    image.DimensionOrganizationType = "TILED_FULL"
+    image.PositionReferenceIndicator = "SLIDE_CORNER"
+    spacing, groups = source.result.slide.spacing, Dataset()
+    mm = (spacing.y_um / 1000, spacing.x_um / 1000)
+    groups.PixelMeasuresSequence = hd.PixelMeasuresSequence(mm, slice_thickness=0.001)
+    image.SharedFunctionalGroupsSequence = [groups]
+    return image

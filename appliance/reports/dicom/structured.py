@@ -1,0 +1,149 @@
+"""The TID 1500 measurement report, and the note that rejects a withdrawn one."""
+
+from collections.abc import Sequence
+
+import highdicom as hd
+from pydicom import Dataset
+from pydicom.sr.coding import Code
+
+import appliance
+from appliance.domain.measurements import Unit
+from appliance.domain.regions import Tls
+from appliance.domain.result import DISCLAIMER
+from appliance.domain.text import plain
+from appliance.reports.dicom import codes
+from appliance.reports.dicom.annotations import ring_px
+from appliance.reports.dicom.source import MAKER, UTF8, Source, derived_uid
+from appliance.reports.fhir.codes import predicted_code
+
+COMMENT = Code("121106", "DCM", "Comment")
+DEVICE = hd.sr.CodedConcept("121007", "DCM", "Device")
+NOT_ATTEMPTED = Code("114007", "DCM", "Measurement not attempted")
+REJECTED = Code("113001", "DCM", "Rejected for Quality Reasons")
+AREA = Code("42798000", "SCT", "Area")
+
+
+def structured_report(source: Source, previous: Sequence[Dataset] = ()) -> Dataset:
+    edition = source.edition
+    device = hd.sr.DeviceObserverIdentifyingAttributes(derived_uid(MAKER), MAKER)
+    groups = [_whole_slide(source), *_estimates(source)]
+    content = hd.sr.MeasurementReport(
+        hd.sr.ObservationContext(observer_device_context=hd.sr.ObserverContext(DEVICE, device)),
+        codes.SLIDE_MICROSCOPY,
+        [*groups, *(_tls(each, source) for each in source.result.tls)],
+    )
+    signed = edition.is_signed
+    return hd.sr.Comprehensive3DSR(
+        [source.image],
+        content,
+        is_complete=signed,
+        is_final=signed,
+        is_verified=signed,
+        verifying_observer_name=f"{_person(edition.signer)}^" if signed else None,
+        verifying_organization=source.image.get("InstitutionName") or "Pathology",
+        previous_versions=previous or None,
+        **source.instance("report", 9001),
+    )
+
+
+def rejection_note(objects: Sequence[Dataset], reason: str, number: int) -> Dataset:
+    """A PACS that follows IHE's Imaging Object Change Management hides what this names."""
+    seed = objects[0].SOPInstanceUID
+    return hd.ko.KeyObjectSelectionDocument(
+        objects,
+        hd.ko.KeyObjectSelection(REJECTED, objects, description=plain(reason)),
+        series_instance_uid=derived_uid(seed, "withdrawals"),
+        series_number=9005,
+        sop_instance_uid=derived_uid(seed, "withdrawal", str(number)),
+        instance_number=1,
+        manufacturer=MAKER,
+        specific_character_set=UTF8,
+    )
+
+
+def _whole_slide(source: Source) -> hd.sr.MeasurementsAndQualitativeEvaluations:
+    measurements = source.result.measurements.values()
+    group = hd.sr.MeasurementsAndQualitativeEvaluations(
+        hd.sr.TrackingIdentifier(source.uid("whole slide"), "Whole slide"),
+        algorithm_id=hd.sr.AlgorithmIdentification(MAKER, appliance.__version__),
+        measurements=[
+            hd.sr.Measurement(codes.own(each.definition.code), each.value, codes.ucum(each.unit))
+            for each in measurements
+            if isinstance(each.value, int | float)
+        ],
+        # An absent number is a coded item, since readers built on highdicom fail on an empty one.
+        qualitative_evaluations=[
+            hd.sr.QualitativeEvaluation(
+                codes.own(each.definition.code),
+                codes.own(each.value) if each.value else NOT_ATTEMPTED,
+            )
+            for each in measurements
+            if not isinstance(each.value, int | float)
+        ],
+        source_images=[hd.sr.SourceImageForMeasurementGroup.from_source_image(source.image)],
+    )
+    reasons = dict.fromkeys(each.absent_reason for each in measurements if each.absent_reason)
+    _comment(group, [*reasons, *source.edition.remarks, DISCLAIMER])
+    return group
+
+
+def _estimates(source: Source) -> list[hd.sr.MeasurementsAndQualitativeEvaluations]:
+    groups = []
+    for each in filter(source.edition.releases, source.result.predictions.values()):
+        assert each.value is not None
+        name, evidence = codes.own(predicted_code(each.name)), f"evidence-{each.evidence}"
+        group = hd.sr.MeasurementsAndQualitativeEvaluations(
+            hd.sr.TrackingIdentifier(source.uid(each.name), f"Estimate: {each.label}"),
+            measurements=[hd.sr.Measurement(name, each.value, codes.ucum(Unit.PERCENT))],
+            qualitative_evaluations=[
+                hd.sr.QualitativeEvaluation(codes.own("evidence"), codes.own(evidence))
+            ],
+        )
+        _comment(group, [f"An estimate from H&E of {each.predicts}.", f"{each.validation}."])
+        groups.append(group)
+    return groups
+
+
+def _tls(tls: Tls, source: Source) -> hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations:
+    figures = (
+        (AREA, round(tls.area_um2 / 1e6, 5), Unit.MM2),
+        (codes.own("tls-lymphocyte-count"), tls.lymphocyte_count, Unit.COUNT),
+        (codes.own("tls-lymphocyte-density"), tls.lymphocytes_per_mm2, Unit.PER_MM2),
+    )
+    stated = {"tls": tls.maturity} | ({"tls-location": tls.location} if tls.location else {})
+    return hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations(
+        hd.sr.TrackingIdentifier(source.uid(f"TLS {tls.number}"), f"TLS {tls.number}"),
+        referenced_region=_region(tls, source),
+        finding_type=codes.own("tls"),
+        finding_category=codes.ABNORMAL,
+        measurements=[hd.sr.Measurement(name, n, codes.ucum(unit)) for name, n, unit in figures],
+        qualitative_evaluations=[
+            hd.sr.QualitativeEvaluation(codes.own(name), codes.own(value))
+            for name, value in stated.items()
+        ],
+    )
+
+
+def _region(tls: Tls, source: Source) -> hd.sr.ImageRegion | hd.sr.ImageRegion3D:
+    """In millimetres on the glass, as Slim expects; in pixels where the image has no place."""
+    ring, image = ring_px(tls.outline_um, source), source.image
+    if not source.is_placed:
+        cited = hd.sr.SourceImageForRegion.from_source_image(image)
+        return hd.sr.ImageRegion("POLYLINE", ring, cited, "VOLUME")
+    origin, spacing = image.TotalPixelMatrixOriginSequence[0], source.result.slide.spacing
+    on_glass = hd.spatial.ImageToReferenceTransformer(
+        (origin.XOffsetInSlideCoordinateSystem, origin.YOffsetInSlideCoordinateSystem, 0),
+        image.ImageOrientationSlide,
+        (spacing.y_um / 1000, spacing.x_um / 1000),
+    )
+    return hd.sr.ImageRegion3D("POLYGON", on_glass(ring), image.FrameOfReferenceUID)
+
+
+def _comment(group: hd.sr.MeasurementsAndQualitativeEvaluations, sentences: Sequence[str]) -> None:
+    item = hd.sr.TextContentItem(COMMENT, plain(" ".join(sentences)), "CONTAINS")
+    group[0].ContentSequence.append(item)
+
+
+def _person(name: str) -> str:
+    """A full name, which cannot be split with any certainty, as the first component of a name."""
+    return plain(name.translate(str.maketrans("^=\\", "   ")))[:63]

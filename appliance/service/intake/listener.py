@@ -1,0 +1,120 @@
+"""The DICOM listener: C-ECHO, and C-STORE of whole-slide images."""
+
+import logging
+import ssl
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pydicom import Dataset, uid
+from pynetdicom import AE, _config, dimse_messages, evt
+from pynetdicom.events import Event
+from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
+
+from appliance.domain.connections import Listener
+from appliance.domain.errors import SlideRefusedError
+from appliance.service.errors import DiskFullError
+from appliance.service.intake.reception import Reception, Spool
+
+SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
+UNKNOWN_CALLER = (1, 1, 3)
+"""Rejected for good, by the user, because the calling title is not recognised."""
+MOST_ASSOCIATIONS = 32
+SYNTAXES = [
+    uid.JPEGBaseline8Bit,
+    uid.JPEG2000,
+    uid.JPEG2000Lossless,
+    *(each for each in uid.AllTransferSyntaxes if each.is_compressed and "MPEG" not in each.name),
+    uid.ExplicitVRLittleEndian,
+    uid.ImplicitVRLittleEndian,
+]
+"""Compressed first, or a sender that offers both would unpack gigabytes for us."""
+
+log = logging.getLogger(__name__)
+
+
+class _Incoming:
+    """Stands in for pynetdicom's temporary file, which drops the connection on a full disk."""
+
+    def __init__(self, spool: Spool) -> None:
+        self.spool, self.name, self.file, self.write = spool, str(spool.path), self, spool.write
+
+    def flush(self) -> None:
+        pass
+
+    def close(self) -> None:
+        self.spool.discard()
+
+
+class _Desk:
+    """Each association reads its socket in a thread of its own, one instance at a time."""
+
+    def __init__(self, settings: Listener, reception: Reception) -> None:
+        self._settings, self._reception = settings, reception
+        self._spools: dict[threading.Thread, Spool] = {}
+
+    def temporary_file(self, **_: Any) -> _Incoming:
+        self._spools[threading.current_thread()] = spool = self._reception.spool()
+        return _Incoming(spool)
+
+    def admit(self, event: Event) -> None:
+        requestor = event.assoc.requestor
+        title = requestor.primitive.calling_ae_title  # type: ignore[union-attr]
+        if not self._settings.allows(title, requestor.address):
+            log.warning("An association from %s is refused: not in `senders`.", requestor.address)
+            event.assoc.acse.send_reject(*UNKNOWN_CALLER)
+            event.assoc.kill()
+
+    def store(self, event: Event) -> Dataset:
+        answer = Dataset()
+        answer.Status = SUCCESS
+        try:
+            self._reception.keep(event.request._dataset_file.spool, event.assoc)  # type: ignore[union-attr]
+        except (DiskFullError, SlideRefusedError) as error:
+            log.warning("An instance is refused. %s", error)
+            answer.Status, answer.ErrorComment = status_of(error), str(error)[:64]
+        return answer
+
+    def close(self, event: Event) -> None:
+        self._reception.left(event.assoc)
+        if spool := self._spools.pop(event.assoc.dul, None):
+            spool.discard()
+
+
+def status_of(refusal: Exception) -> int:
+    return OUT_OF_RESOURCES if isinstance(refusal, DiskFullError) else CANNOT_UNDERSTAND
+
+
+@contextmanager
+def listening(settings: Listener, port: int, reception: Reception) -> Iterator[None]:
+    desk, entity = _Desk(settings, reception), AE(settings.ae_title)
+    _config.STORE_RECV_CHUNKED_DATASET, _config.LOG_HANDLER_LEVEL = True, "none"
+    dimse_messages.NamedTemporaryFile = desk.temporary_file  # type: ignore[attr-defined, assignment]
+    entity.require_called_aet, entity.maximum_associations = True, MOST_ASSOCIATIONS
+    entity.maximum_pdu_size = 1 << 20
+    entity.add_supported_context(Verification)
+    entity.add_supported_context(
+        uid.VLWholeSlideMicroscopyImageStorage, list(dict.fromkeys(SYNTAXES))
+    )
+    handlers: list[Any] = [
+        (evt.EVT_REQUESTED, desk.admit),
+        (evt.EVT_C_STORE, desk.store),
+        (evt.EVT_CONN_CLOSE, desk.close),
+    ]
+    entity.start_server((settings.host, port), False, _tls(settings), handlers)
+    try:
+        yield
+    finally:
+        entity.shutdown()
+
+
+def _tls(settings: Listener) -> ssl.SSLContext | None:
+    if not settings.certificate:
+        return None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(settings.certificate, settings.key)
+    if settings.ca:
+        context.load_verify_locations(settings.ca)
+        context.verify_mode = ssl.CERT_REQUIRED
+    return context

@@ -1,0 +1,1 @@
+"""What IT sees of the appliance."""

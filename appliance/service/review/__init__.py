@@ -1,0 +1,1 @@
+"""Correcting, signing, amending and withdrawing a report."""

@@ -1,0 +1,110 @@
+"""The objects, read back by highdicom and checked by `dciodvfy`."""
+
+from dataclasses import replace
+
+import highdicom as hd
+import numpy as np
+import pytest
+import shapely
+from pyarrow import parquet
+from pydicom import dcmread
+
+import appliance
+from appliance.domain.edition import Edition, ReportStatus
+from appliance.domain.maps import MAP_UM
+from appliance.reports.dicom.objects import write_objects, write_withdrawal
+from appliance.reports.folder import write_result
+from tests.dicom_forms import changed, level, save
+from tests.documents import dicom_errors
+
+
+@pytest.fixture(scope="module", params=["colon-follicle", "kidney-aggregates"])
+def written(request, data, tmp_path_factory):
+    """One states its place on the glass; the other, from another writer, does not."""
+    result, folder = (
+        appliance.analyze(data / "slides" / request.param),
+        tmp_path_factory.mktemp("out"),
+    )
+    write_result(result, folder)
+    return result, folder / "dicom"
+
+
+def test_every_object_is_valid_and_in_the_slides_study(written, tmp_path):
+    result, folder = written
+    signed = Edition(ReportStatus.AMENDED, 2, signer="Test pathologist", reason="Wrong count")
+    write_objects(result, signed, tmp_path, previous=folder)
+    write_withdrawal(sorted(folder.iterdir()), signed, tmp_path)
+    files, identity = [*folder.iterdir(), *tmp_path.iterdir()], result.slide.identity
+    objects = [dcmread(file) for file in files]
+    assert [error for file in files for error in dicom_errors(file)] == []
+    assert {(o.StudyInstanceUID, o.PatientID) for o in objects} == {
+        (identity.study_uid, identity.patient_id)
+    }
+    assert len({each.SOPInstanceUID for each in objects}) == len(objects) == 8
+    flags = [dcmread(each / "report.dcm").VerificationFlag for each in (folder, tmp_path)]
+    assert flags == ["UNVERIFIED", "VERIFIED"]
+
+
+def test_annotations_land_on_the_same_cells_and_tls(written):
+    result, folder = written
+    table = parquet.read_table(folder.parent / "cells.parquet").to_pandas()
+    groups = hd.ann.annread(folder / "cells.dcm").get_annotation_groups()
+    assert sum(group.number_of_annotations for group in groups) == len(table)
+    for group in groups:
+        own = table[table.kind == group.label][["x_px", "y_px"]].to_numpy()
+        assert np.array_equal(np.concatenate(group.get_graphic_data("2D")), own)
+        assert "CommonZCoordinateValue" not in group
+    (group,) = hd.ann.annread(folder / "tls.dcm").get_annotation_groups(label="TLS")
+    for ring, tls in zip(group.get_graphic_data("2D"), result.tls, strict=True):
+        outline = shapely.Polygon(result.slide.spacing.to_um(ring))
+        assert outline.hausdorff_distance(shapely.Polygon(tls.outline_um.exterior)) < 0.01
+
+
+def test_the_report_has_the_numbers_and_no_zero_for_what_is_absent(written):
+    result, folder = written
+    content = hd.sr.srread(folder / "report.dcm").content
+    (whole,) = content.get_image_measurement_groups()
+    stated = {each.name.value.replace("-", "_"): each.value for each in whole.get_measurements()}
+    assert stated == pytest.approx(result.numbers())
+    assert "til_density" not in stated
+    assert len(content.get_planar_roi_measurement_groups()) == len(result.tls)
+
+
+def test_the_segmentation_and_the_reports_outline_cover_the_tls(written):
+    result, folder = written
+    segmentation = hd.seg.segread(folder / "regions.dcm")
+    numbers = segmentation.get_segment_numbers(segment_label="TLS")
+    y, x = np.nonzero(segmentation.get_total_pixel_matrix(segment_numbers=numbers)[..., 0])
+    outlines = shapely.union_all([tls.outline_um for tls in result.tls])
+    assert len(x) * MAP_UM**2 == pytest.approx(outlines.area, rel=0.08)
+    assert np.allclose(
+        (np.array([x.mean(), y.mean()]) + 0.5) * MAP_UM, outlines.centroid.coords[0], atol=8
+    )
+
+    roi = hd.sr.srread(folder / "report.dcm").content.get_planar_roi_measurement_groups()[0].roi
+    if roi.value.shape[1] == 3:  # Both go through the glass's millimetres, and must meet again.
+        to_map = hd.spatial.ReferenceToImageTransformer.for_image(
+            segmentation, for_total_pixel_matrix=True
+        )
+        ring = to_map(roi.value)[:, :2] * MAP_UM
+    else:
+        ring = result.slide.spacing.to_um(roi.value)
+    assert shapely.Polygon(ring).centroid.distance(result.tls[0].outline_um.centroid) < 1
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_name_in_another_character_set_is_copied_whole(small_rgb, tmp_path):
+    name = "Yamada^Tarou=山田^太郎"
+    header = {
+        "SpecificCharacterSet": ["", "ISO 2022 IR 87"],
+        "PatientName": name,
+        "PatientSex": "?",
+    }
+    result = appliance.analyze(save(tmp_path / "slide", changed(level(small_rgb), **header)))
+    write_result(result, tmp_path / "out")
+    assert {str(dcmread(f).PatientName) for f in (tmp_path / "out" / "dicom").iterdir()} == {name}
+
+
+def test_a_slide_that_is_not_dicom_has_a_pdf_and_no_objects(synthetic_result, tmp_path):
+    write_result(replace(synthetic_result, source=None), tmp_path)
+    assert ((tmp_path / "report.pdf").exists(), (tmp_path / "dicom").exists()) == (True, False)
