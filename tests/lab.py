@@ -35,7 +35,8 @@ class Reusing:
 
     def analyse(self, files, clinical, out, tick):
         identity = read_header(files[0]).identity
-        slide = replace(self.result.slide, identity=identity, id=opaque_id(identity.series_uid))
+        key = opaque_id(identity.series_uid, identity.patient_id)
+        slide = replace(self.result.slide, identity=identity, id=key)
         write_result(result := replace(self.result, slide=slide), out, self.settings)
         return outcome_of(result, 0.0)
 

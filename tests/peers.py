@@ -63,6 +63,18 @@ def medplum():
         yield client
 
 
+@contextmanager
+def openid_provider():
+    """Yields the issuer of `oidc-provider`, a certified implementation."""
+    folder, port = BUILD / "oidc-provider", free_port()
+    if not (folder / "node_modules" / "oidc-provider").is_dir():
+        command = [program("npm"), "install", "--silent", "--prefix", folder, "oidc-provider@8.8.1"]
+        subprocess.run(command, check=True)
+    script = shutil.copy(Path(__file__).with_name("oidc_provider.mjs"), folder)
+    with daemon([program("node"), script, port], port):
+        yield f"http://127.0.0.1:{port}"
+
+
 def found(fhir, kind, **query):
     entries = fhir.get(f"/{kind}", params={"_count": 1000} | query).json().get("entry", [])
     return [entry["resource"] for entry in entries]

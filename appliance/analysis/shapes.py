@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from appliance.domain.geometry import Box, Mask
 from appliance.domain.maps import MAP_UM
 
+SUBPIXELS = 32
+
 
 def outlines(
     mask: Mask, um: float = MAP_UM, origin: tuple[int, int] = (0, 0)
@@ -42,21 +44,11 @@ def filled(shapes: Iterable[shapely.Geometry], shape: tuple[int, ...], um: float
     return mask
 
 
-def painted(shapes: Iterable[shapely.Geometry], shape: tuple[int, ...]) -> Mask:
-    """As `filled` to within a pixel at the edges, and far quicker over intricate outlines."""
-    mask, bits = np.zeros(shape[:2], np.uint8), 4
-    for outline in shapes:
-        cv2.fillPoly(mask, rings(outline, lambda xy: (xy / MAP_UM - 0.5) * 2**bits), 1, shift=bits)
-    return mask.view(bool)
-
-
 def rings(
     outline: shapely.Geometry, to_pixels: Callable[[NDArray[np.float64]], NDArray[np.float64]]
 ) -> list[NDArray[np.int32]]:
     """Its shells and holes, as OpenCV draws them."""
-    xy, ring = shapely.get_coordinates(
-        shapely.get_rings(shapely.get_parts(outline)), return_index=True
-    )
+    xy, ring = _ring_points(outline)
     return np.split(np.rint(to_pixels(xy)).astype(np.int32), np.flatnonzero(np.diff(ring)) + 1)
 
 
@@ -67,9 +59,32 @@ def footprint(
     box = Box(*(int(edge // um) for edge in outline.bounds)).grown(1)
     box = box.clipped(Box(0, 0, shape[1], shape[0]))
     box = Box(0, 0, 0, 0) if box.is_empty else box
-    y, x = np.ogrid[box.slices]
-    shapely.prepare(outline)
-    return box, shapely.contains_xy(outline, (x + 0.5) * um, (y + 0.5) * um)
+    return box, _inside(_edges(outline, um) - np.tile(box[:2], 2), box.height, box.width)
+
+
+def _edges(outline: shapely.Geometry, um: float) -> NDArray[np.float64]:
+    """Rows of two ends, with pixel centres at whole numbers. Rounding lets ties survive storage."""
+    xy, ring = _ring_points(outline)
+    xy = np.round((xy / um - 0.5) * SUBPIXELS) / SUBPIXELS
+    return np.hstack([xy[:-1], xy[1:]])[ring[:-1] == ring[1:]]
+
+
+def _inside(edges: NDArray[np.float64], height: int, width: int) -> Mask:
+    """Each edge flips the rest of every row that it crosses."""
+    first, last = np.clip(np.ceil(np.sort(edges[:, 1::2])), 0, height).astype(np.intp).T
+    crossed = last - first
+    x0, y0, x1, y1 = np.repeat(edges, crossed, axis=0).T
+    rows = np.repeat(last - np.cumsum(crossed), crossed) + np.arange(crossed.sum())
+    columns = np.clip(np.ceil(x0 + (rows - y0) * (x1 - x0) / (y1 - y0)), 0, width).astype(np.intp)
+    flips = np.zeros((height, width + 1), np.uint8)
+    np.add.at(flips, (rows, columns), np.uint8(1))
+    return np.logical_xor.accumulate(flips[:, :-1] & 1, axis=1, dtype=bool)
+
+
+def _ring_points(outline: shapely.Geometry) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+    """With the ring that each belongs to. A repaired outline may nest its parts twice."""
+    polygons = shapely.get_parts(shapely.get_parts(outline))
+    return shapely.get_coordinates(shapely.get_rings(polygons), return_index=True)
 
 
 def window(shapes: Iterable[shapely.Geometry], box: Box) -> Mask:

@@ -1,5 +1,6 @@
 """What the commands share: options, progress bars, and the exit status for each kind of error."""
 
+import os
 import re
 import sys
 import time
@@ -52,6 +53,11 @@ VersionOption: TypeAlias = Annotated[
 def require_extra(extra: str, module: str) -> None:
     if not find_spec(module):
         fail(f'This needs the `{extra}` extra: pip install ".[{extra}]".', FAILED)
+
+
+def operator() -> str:
+    """For the audit trail."""
+    return f"command line, user {os.getuid()}"
 
 
 def fail(message: str, status: int) -> NoReturn:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import appliance
-from appliance.cli import analyze, cohort, features, models, serve, train, users
+from appliance.cli import analyze, cohort, features, models, serve, train, upkeep, users
 from appliance.cli.console import exit_statuses
 
 app = typer.Typer(
@@ -20,6 +20,8 @@ app.command()(analyze.update)
 app.command()(serve.serve)
 app.command()(serve.worker)
 app.command()(features.features)
+for command in (upkeep.selftest, upkeep.backup, upkeep.restore, upkeep.migrate, upkeep.health):
+    app.command()(command)
 app.add_typer(cohort.app, name="cohort")
 app.add_typer(models.app, name="models")
 app.add_typer(train.app, name="train")

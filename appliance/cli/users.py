@@ -1,6 +1,5 @@
 """`lymphlens users`."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 import typer
 
-from appliance.cli.console import ConfigOption, DataOption, print_figures
+from appliance.cli.console import ConfigOption, DataOption, operator, print_figures
 from appliance.domain.choices import Role
 
 if TYPE_CHECKING:
@@ -104,4 +103,4 @@ def _accounts(
     from appliance.service.site import open_site
 
     with open_site(load_settings(config, data=data), must_exist) as site:
-        yield Accounts(site, f"command line, user {os.getuid()}")
+        yield Accounts(site, operator())

@@ -69,7 +69,7 @@ def test_a_drawn_tumour_replaces_the_machines(numbers, synthetic_result):
 
 
 def test_a_drawn_tumour_without_epithelium_gets_no_stromal_score(numbers, synthetic_result):
-    after = numbers(rejected={1}, tumour=[ring(synthetic_result.tls[0].outline_um)])
+    after = numbers(tumour=[ring(synthetic_result.tls[0].outline_um.buffer(60))])
     assert ("til_density" in after, "stromal_til_density" in after) == (True, False)
 
 

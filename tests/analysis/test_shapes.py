@@ -34,3 +34,12 @@ def test_the_maps_edge_encloses_nothing():
     mask[3:37, 3:37] = True
     assert (without_holes(mask, 1e9) == mask).all()
     assert (closed(mask, 80) == mask).all()
+
+
+@given(st.lists(st.tuples(st.floats(-50, 250), st.floats(-50, 250)), min_size=3, max_size=12))
+def test_filling_agrees_with_geos_away_from_the_very_edge(points):
+    shape = shapely.make_valid(shapely.Polygon(points), method="structure", keep_collapsed=False)
+    y, x = (np.mgrid[:20, :25] + 0.5) * 8
+    mask = filled([shape] if shape.area else [], (20, 25))
+    assert mask[shapely.contains_xy(shape.buffer(-0.3), x, y)].all()
+    assert not mask[~shapely.contains_xy(shape.buffer(0.3), x, y)].any()

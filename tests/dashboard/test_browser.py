@@ -1,73 +1,137 @@
-"""From the inbox to the pages, in a real browser."""
+"""From the inbox to the signed report, in a real browser."""
 
 import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from appliance.service.lifecycle import State
+from tests.browser import chromium, sign_in
 from tests.dicom_forms import changed, level, save
-from tests.needs import program
+from tests.needs import eventually
+from tests.peers import Front, found
 from tests.served import Served
-
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 
 @pytest.fixture
 def page():
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium"), args=QUIET)
-        page, requested = browser.new_page(viewport={"width": 1440, "height": 900}), []
-        page.on("request", lambda request: requested.append(request.url))
+    with chromium() as page:
+        requested, errors = [], []
+        page.context.on("request", lambda request: requested.append(request.url))
+        page.on("websocket", lambda socket: requested.append(socket.url.replace("ws", "http", 1)))
+        page.on("pageerror", errors.append)
+        page.on(
+            "console", lambda said: "Content Security" in said.text and errors.append(said.text)
+        )
         yield page
-        browser.close()
     assert all(url.startswith(("http://127.0.0.1:", "data:", "blob:")) for url in requested)
+    assert not errors
 
 
-def expect_overview(page):
-    picture = page.locator('[data-testid="stImage"] img')
-    expect(picture).to_be_visible()
-    expect(picture).not_to_have_js_property("naturalWidth", 0)
+def expect_tiles(page, kind):
+    expect(page.locator(f'.ll-map img.leaflet-tile-loaded[src*="/{kind}/"]').first).to_be_visible()
 
 
-def test_the_demo_shows_its_slide_as_synthetic_and_header_text_stays_text(
-    tmp_path, page, small_rgb
-):
+def headline(page, label):
+    tiles = page.locator(".st-key-panel .ll-tile")
+    return tiles.filter(has=page.get_by_text(label, exact=True))
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def test_a_pathologist_checks_corrects_and_signs_a_real_slide(tmp_path, page, data, fhir):
+    with Front(fhir) as front, Served(tmp_path, fhir={"url": front.url}) as service:
+        scan = data / "slides" / "kidney-aggregates"
+        shutil.copytree(scan, service.layout.inbox / "scan", copy_function=shutil.copyfile)
+        (slide,) = service.wait_for(State.ANALYSED)
+        sign_in(page, service, "pathologist", f"/open?accession={slide.accession}")
+        assert page.url.endswith(f"/case?slide={slide.id}")
+        expect_tiles(page, "image")
+
+        page.get_by_role("button", name="TLS 1").click()
+        expect(button(page, "Reject")).to_be_visible()
+        scale = page.locator(".ll-scale").get_attribute("style")
+        density = headline(page, "TLS density").locator("b").inner_text()
+        button(page, "Reject").click()
+        expect(headline(page, "TLS density")).to_contain_text(f"Machine: {density}")
+        expect(headline(page, "TLS density").locator("b")).not_to_have_text(density)
+        page.get_by_role("radio", name="Biopsy").click()
+        eventually(lambda: "clinical" in service.worklist.slide(slide.id).corrections)
+        button(page, "Heat map").click()
+        expect_tiles(page, "heat")
+        assert page.locator(".ll-scale").get_attribute("style") == scale
+        button(page, "40×").click()
+        expect_tiles(page, "cells")
+
+        assert not found(fhir, "DiagnosticReport")
+        button(page, "Sign").click()
+        button(page, "Sign and release").click()
+        (report,) = eventually(lambda: found(fhir, "DiagnosticReport"))
+        (count,) = found(fhir, "Observation", code="tls-count")
+        assert (report["status"], report["resultsInterpreter"][0]["display"]) == (
+            "final",
+            "Test pathologist",
+        )
+        assert count["valueQuantity"]["value"] == slide.headlines["tls_count"] - 1
+        page.get_by_role("tab", name="Record").click()
+        expect(page.get_by_text("FHIR delivered")).to_be_visible()
+
+
+def test_the_demo_from_its_one_time_password_through_every_page(tmp_path, page, small_rgb):
     markup = "<img alt> **b** [a](b)"
     with Served(tmp_path, "demo") as service:
-        assert service.address in service.log.read_text()
-        service.wait_for(State.ANALYSED)
-        page.goto(service.address)
+        (slide,) = service.wait_for(State.ANALYSED)
+        sign_in(page, service, name="demo", password=service.first_password)
         save(service.layout.inbox, changed(level(small_rgb), PatientName=markup))
         expect(page.get_by_text(markup)).to_be_visible()
-        assert page.locator("table img").count() == 0
-
+        assert page.locator(".ll-case img").count() == 0
         page.get_by_role("link", name="SYN-DEMO-A1").click()
         expect(page.get_by_text("This is a synthetic slide")).to_be_visible()
-        expect_overview(page)
-        page.get_by_text("Compartments", exact=True).click()
-        expect(page.locator(".ll-key", has_text="Tumour epithelium")).to_be_visible()
-        page.get_by_role("tab", name="Quality and files").click()
+
+        button(page, "Leave out").click()
+        frame = page.locator(".ll-map").bounding_box()
+        x, y = frame["x"] + frame["width"] / 2, frame["y"] + frame["height"] / 2
+        for corner in ((x - 150, y - 60), (x - 50, y - 60), (x - 100, y + 60)):
+            page.mouse.click(*corner)
+        page.keyboard.press("Enter")
+        expect(page.get_by_text("tissue left out.")).to_be_visible()
+
+        address, colleague = f"/api/slides/{slide.id}", service.client("pathologist")
+        edit = {"revision": slide.revision + 1, "edit": {"action": "comment", "text": markup}}
+        colleague.post(f"{address}/corrections", json=edit).raise_for_status()
+        expect(page.get_by_role("textbox", name="Comment")).to_have_value(markup)
+        page.get_by_role("tab", name="Record").click()
         with page.expect_download() as download:
-            page.get_by_role("button", name="fhir.json").click()
-        assert "DiagnosticReport" in download.value.path().read_text()
+            page.get_by_role("link", name="report.pdf").click()
+        assert download.value.path().read_bytes().startswith(b"%PDF")
+
+        for name, text in (("Cohort", "Drift by scanner"), ("Operations", "Audit trail")):
+            page.get_by_role("link", name=name).click()
+            expect(page.get_by_text(text, exact=True)).to_be_visible()
+        service.accounts.revoke("demo")
+        expect(button(page, "Sign in")).to_be_visible()
+        assert "ERROR" not in service.log.read_text()
 
 
-def test_every_sample_slide_goes_from_the_inbox_to_a_valid_report_and_a_page(
+def test_every_sample_slide_has_a_valid_report_and_a_page_that_a_viewer_cannot_change(
     tmp_path, page, data, validate_fhir
 ):
     with Served(tmp_path) as service:
         shutil.copytree(
             data / "slides", service.layout.inbox / "scans", copy_function=shutil.copyfile
         )
-        service.wait_for(State.ANALYSED, 7)
-        service.wait_for(State.HELD)
+        slides = [*service.wait_for(State.ANALYSED, 7), *service.wait_for(State.HELD)]
         reports = list(service.layout.reports.glob("*/fhir.json"))
         verdict = validate_fhir(*reports)
         assert (len(reports), verdict.returncode) == (7, 0), verdict.stdout
-        for slide in service.store.worklist():
+        sign_in(page, service, "viewer")
+        for slide in slides:
             page.goto(f"{service.address}/?slide={slide.id}")
-            expected = "not H&E" if slide.state == State.HELD else "Lymphocyte density"
+            expected = "not H&E" if slide.state == State.HELD else "TLS density"
             expect(page.get_by_text(expected).first).to_be_visible()
-            expect_overview(page)
+            expect_tiles(page, "image")
+            assert [button(page, name).count() for name in ("Sign", "Add TLS", "Try again")] == [
+                0
+            ] * 3

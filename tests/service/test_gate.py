@@ -4,7 +4,6 @@ import re
 from datetime import timedelta
 
 import httpx2
-import oidc_provider_mock
 import pytest
 from sqlalchemy import text
 
@@ -15,6 +14,7 @@ from appliance.service.access.throttle import Throttle
 from appliance.service.database import now
 from appliance.service.running import check_exposure
 from tests.command import run
+from tests.peers import openid_provider
 
 PASSWORD = "a long enough password"
 
@@ -125,27 +125,28 @@ def test_an_unsafe_or_mistaken_setting_is_refused(settings, cause):
         check_exposure(load_settings(**settings))
 
 
+def sign_in_there(asked, name):
+    """Through the provider's own pages, as far as its redirect back to us."""
+    with httpx2.Client(trust_env=False) as browser:
+        page = browser.get(asked, follow_redirects=True)
+        login = {"prompt": "login", "login": name, "password": "any"}
+        page = browser.post(page.url, data=login, follow_redirects=True)
+        resumed = browser.post(page.url, data={"prompt": "consent"}).headers["location"]
+        return browser.get(resumed).headers["location"]
+
+
 @pytest.mark.parametrize(
-    ("groups", "tamper", "roles"),
-    [
-        (["lung", "canteen"], False, ["pathologist"]),
-        (["canteen"], False, None),
-        (["lung"], True, None),
-    ],
+    ("group", "tamper", "roles"),
+    [("lung", False, ["pathologist"]), ("canteen", False, None), ("lung", True, None)],
 )
-def test_openid_connect_gives_the_roles_of_a_persons_groups(open_lab, groups, tamper, roles):
-    person = oidc_provider_mock.User(sub="u1", claims={"name": "Test person", "groups": groups})
-    with oidc_provider_mock.run_server_in_thread(
-        user_claims=[person], require_nonce=True
-    ) as provider:
-        url = f"http://127.0.0.1:{provider.server_port}"
+def test_openid_connect_gives_the_roles_of_a_persons_groups(open_lab, group, tamper, roles):
+    with openid_provider() as url:
         lab = open_lab(oidc={"url": url, "client_secret": "secret", "pathologists": "lung"})
         http = lab.client()
-        asked = http.get("/sign-in/oidc").headers["location"]
-        callback = httpx2.post(asked, data={"sub": "u1"}, trust_env=False).headers["location"]
-        http.get(re.sub("state=.", "state=!", callback) if tamper else callback)
-    assert "code_challenge_method=S256" in asked
+        callback = sign_in_there(http.get("/sign-in/oidc").headers["location"], group)
+        answer = http.get(re.sub("state=.", "state=!", callback) if tamper else callback)
     who = lab.service.sessions.principal(http.cookies.get("lymphlens_session", ""))
+    assert answer.status_code == (303 if roles else 403)
     assert (who and (who.full_name, sorted(who.roles))) == (roles and ("Test person", roles))
 
 

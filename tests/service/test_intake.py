@@ -145,7 +145,8 @@ def test_retention_removes_only_our_own_old_copies(open_lab, rgb):
         level(rgb, name=name).save_as(file := lab.site.layout.root / name, enforce_file_format=True)
         (spool := reception.spool()).write(file.read_bytes())
         reception.keep(spool, "sender")
-        assert len(lab.wait()) == len(before := lab.worklist.page())
+        before = lab.worklist.page()
+        assert len(lab.wait()) == len(before)
         reception.left("sender")
         return next(slide for slide in lab.wait() if slide.id not in {each.id for each in before})
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from appliance.analysis.measuring import Findings, tumour_masks
-from appliance.analysis.shapes import painted
+from appliance.analysis.shapes import filled
 from appliance.analysis.tils import heat_map
 from appliance.domain.cells import CellKind, Cells
 from appliance.domain.corrections import Corrections
@@ -101,7 +101,7 @@ def _plane(overlay: Overlay, result: Result, findings: Findings) -> Indexed:
         return np.maximum(heat_map(findings.lymphocytes.counts, maps.usable), 1) * maps.usable
     plane, masks = np.zeros(maps.tissue.shape, np.uint8), tumour_masks(tumour) if tumour else {}
     if tumour and overlay == Overlay.PHENOTYPE:
-        masks = {k: painted(result.outlines(k), plane.shape) & tumour.bed for k in KINDS[overlay]}
+        masks = {k: filled(result.outlines(k), plane.shape) & tumour.bed for k in KINDS[overlay]}
     for place, kind in enumerate(KINDS[overlay], start=1):
         if kind in masks:
             np.copyto(plane, place, where=masks[kind])

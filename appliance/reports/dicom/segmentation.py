@@ -7,7 +7,7 @@ import numpy as np
 from pydicom import Dataset
 from pydicom.sr.coding import Code
 
-from appliance.analysis.shapes import painted
+from appliance.analysis.shapes import filled
 from appliance.domain.maps import MAP_UM
 from appliance.domain.regions import RegionKind
 from appliance.inference.manifests import Task
@@ -33,7 +33,7 @@ def segmentation(source: Source) -> Dataset | None:
     segments: list[hd.seg.SegmentDescription] = []
     for kind, (category, code, task) in kinds.items():
         if outlines := [each.outline_um for each in all_regions(result) if each.kind == kind]:
-            labels[painted(outlines, labels.shape)] = len(segments) + 1
+            labels[filled(outlines, labels.shape)] = len(segments) + 1
             segments.append(
                 hd.seg.SegmentDescription(
                     len(segments) + 1,

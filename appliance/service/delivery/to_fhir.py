@@ -2,9 +2,10 @@
 
 import hashlib
 import json
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
+from appliance.domain.edition import ReportStatus
 from appliance.reports.fhir.codes import Json
 from appliance.reports.folder import FHIR
 from appliance.service.errors import RejectedError
@@ -25,11 +26,15 @@ def send_to_fhir(fhir: FhirClient, reports: Path, version: Version, may_have_arr
 def _has_arrived(fhir: FhirClient, bundle: Json) -> bool:
     entry = next(e for e in bundle["entry"] if e["resource"]["resourceType"] == "DiagnosticReport")
     ours, theirs = entry["resource"], fhir.read(entry["request"]["url"]) or {}
-    return theirs.get("status") == ours["status"] and _issued(theirs) == _issued(ours)
+    if (held := _issued(theirs)) is None or (issued := _issued(ours)) is None:
+        return False
+    # After a restore the server may hold a later version, which must not be overwritten.
+    is_later = held > issued and theirs.get("status") != ReportStatus.PRELIMINARY
+    return is_later or (held == issued and theirs.get("status") == ours["status"])
 
 
 def _issued(report: Json) -> datetime | None:
     try:
-        return datetime.fromisoformat(report.get("issued", ""))
+        return datetime.fromisoformat(report.get("issued", "")).astimezone(UTC)
     except ValueError:
         return None

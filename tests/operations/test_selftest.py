@@ -1,0 +1,56 @@
+import json
+import shutil
+
+import pytest
+
+from appliance.domain.settings import load_settings
+from appliance.inference.registry import SHIPPED
+from appliance.service.selftest import run_selftest
+from tests.command import run
+from tests.needs import free_port
+from tests.peers import openid_provider
+
+
+def failures(settings):
+    return {c.name: c.detail for c in run_selftest(settings, lambda _: None).checks if not c.passed}
+
+
+def test_a_sound_installation_passes_and_leaves_a_record(tmp_path, fhir):
+    with openid_provider() as issuer:
+        (config := tmp_path / "site.toml").write_text(
+            f'min_free_gb = 0\n[fhir]\nurl = "{fhir.base_url}"\n[oidc]\nurl = "{issuer}"\n'
+        )
+        run("selftest", "--data", tmp_path / "data", "--config", config)
+    (file,) = (tmp_path / "data" / "selftest").iterdir()
+    record = json.loads(file.read_text())
+    assert record["passed"]
+    assert {"Models", "FHIR server", "OpenID provider", "Known answer"} < {
+        c["name"] for c in record["checks"]
+    }
+
+
+def test_each_fault_fails_its_own_check(lab):
+    version = lab.sign(lab.analysed())
+    (lab.site.layout.reports / version.folder / "fhir.json").write_text("{}")
+    settings = load_settings(
+        data=lab.site.layout.root,
+        min_free_gb=1e9,
+        fhir={"url": f"http://127.0.0.1:{free_port()}"},
+        pacs={"host": "127.0.0.1", "port": free_port()},
+        thresholds={"min_tls_lymphocytes": 1e9},
+    )
+    found = failures(settings)
+    assert list(found) == ["Storage", "Database", "FHIR server", "PACS", "Known answer"]
+    assert ("altered" in found["Database"], "tls_count 0" in found["Known answer"]) == (True, True)
+
+
+def test_a_damaged_model_fails_the_command(tmp_path, site_models, capsys):
+    pack = shutil.copytree(SHIPPED / "tls", site_models / "tls@site")
+    manifest = json.loads((pack / "manifest.json").read_text()) | {"version": "site"}
+    (pack / "manifest.json").write_text(json.dumps(manifest))
+    (pack / manifest["graph"]["file"]).write_bytes(b"damaged")
+    (site_models / "active.txt").write_text("tls@site\n")
+    with pytest.raises(SystemExit, match="1"):
+        run("selftest", "--data", tmp_path, "--out", tmp_path / "record.json")
+    checks = json.loads((tmp_path / "record.json").read_text())["checks"]
+    assert "does not match" in next(c["detail"] for c in checks if c["name"] == "Models")
