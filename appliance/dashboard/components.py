@@ -17,6 +17,11 @@ def component(name: str) -> Callable[..., Any]:
     return st.components.v2.component(name, js=LOADER.format(name=name), isolate_styles=False)
 
 
+def reload_page() -> None:
+    """Its script is inline, since nothing can be fetched once a session has ended."""
+    st.html("<script>location.reload()</script>", unsafe_allow_javascript=True)
+
+
 def clickable(html: Markup, key: str) -> tuple[str, str] | None:
     """The `data-action` and `data-slide` of what was just clicked. A link would reload the page."""
     clicked = component("clickable")(key=key, data=str(html), on_click_change=lambda: None).click

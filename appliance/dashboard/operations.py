@@ -144,7 +144,14 @@ def _audit(site: Site) -> None:
         st.html(markup.notice(str(site.audit.verify())))
     link = Markup('<a href="/case?slide={0}">{0:.8}</a>')
     rows = (
-        (e.number, markup.local(e.at), e.account, e.action, link.format(e.slide_id), e.detail[:80])
+        (
+            e.number,
+            markup.local(e.at),
+            e.account,
+            e.action,
+            e.slide_id and link.format(e.slide_id),
+            e.detail[:80],
+        )
         for e in site.audit.latest(ROWS_SHOWN)
     )
     st.html(markup.table(["Entry", "Time", "Account", "Action", "Slide", "Detail"], rows))

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import streamlit as st
 from pydantic import ValidationError
 
-from appliance.dashboard.components import component
+from appliance.dashboard.components import reload_page
 from appliance.domain.errors import LymphLensError
 from appliance.service.access.roles import Permission, Principal
 from appliance.service.review import steering
@@ -63,5 +63,6 @@ def pending_problem() -> str | None:
 
 
 def _leave() -> NoReturn:
-    component("leave")()
+    """Takes the patient off the screen; the gate then asks to sign in."""
+    reload_page()
     st.stop()

@@ -64,7 +64,9 @@ def write_reports(
         released = page.render(edition.releases)
         (folder / FHIR).write_text(transaction(result, settings, edition, released), "utf-8")
         # The machine's own page stays here, for the pathologist who will tick its estimates.
-        (folder / PDF).write_bytes(released if edition.number else page.render(lambda _: True))
+        estimates = (each for each in result.predictions.values() if each.value is not None)
+        is_whole = edition.number or all(map(edition.releases, estimates))
+        (folder / PDF).write_bytes(released if is_whole else page.render(lambda _: True))
         if result.source:
             from appliance.reports.dicom.objects import write_objects  # Slow to import.
 

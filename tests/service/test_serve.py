@@ -106,7 +106,8 @@ def test_a_dicomweb_client_stores_over_tls(tmp_path, small_rgb):
         headers = {"Authorization": service.client("scanner").headers["Authorization"]}
         client = DICOMwebClient(f"{service.address}/dicomweb", headers=headers)
         client._session.verify, client._session.trust_env = web["certificate"], False
-        receipt = client.store_instances([level(small_rgb), level(small_rgb, factor=4)])
+        files = save(tmp_path / "sent", level(small_rgb), level(small_rgb, factor=4)).iterdir()
+        receipt = client.store_instances([dcmread(file) for file in files])
         (slide,) = service.wait_for(State.QUEUED)
         assert len(receipt.ReferencedSOPSequence) == len(files_of(slide.id, service.site)) == 2
 

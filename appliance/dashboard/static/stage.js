@@ -20,10 +20,11 @@ export class Stage {
       wheelPxPerZoomLevel: 90,
       doubleClickZoom: false,
     });
-    this.tiles("image", { maxNativeZoom: 0, keepBuffer: 4 }).addTo(this.map);
+    const image = this.tiles("image", { maxNativeZoom: 0, keepBuffer: 4 }).addTo(this.map);
+    this.firstView = new Promise((shown) => image.once("load", shown));
     this.fit();
     this.#addScaleBar();
-    this.#addNavigator();
+    this.firstView.then(() => this.#addNavigator());
     new ResizeObserver(() => container.offsetWidth && this.map.invalidateSize()).observe(container);
   }
 

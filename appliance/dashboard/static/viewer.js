@@ -59,6 +59,7 @@ class Viewer {
     for (const layer of Object.values(this.overlays)) layer.remove();
     this.overlays = {};
     this.#drawControls();
+    await this.stage.firstView; // Loading the cells would slow it.
     for (const part of data.analysed ? ["drawn", "measured"] : ["drawn"]) {
       const response = await fetch(this.stage.url(part));
       if (!response.ok || this.findings !== data.findings || current !== this) return;
@@ -67,7 +68,7 @@ class Viewer {
       this.#drawGallery();
       this.#drawControls();
     }
-    this.isMeasured = true; // Until then, waiting overlays would hold up the slide's own tiles.
+    this.isMeasured = true; // Sooner, waiting overlays would hold every connection.
     this.#drawControls();
   }
 

@@ -1,5 +1,7 @@
 """Standard codes where they exist, and the project's own in a private scheme."""
 
+from functools import cache
+
 from highdicom.sr import CodedConcept
 from pydicom.sr.coding import Code
 
@@ -18,6 +20,7 @@ NECROSIS = Code("6574001", "SCT", "Necrosis")
 SLIDE_MICROSCOPY = Code("SM", "DCM", "Slide Microscopy")
 
 
+@cache
 def own(code: str) -> CodedConcept:
     code = code.replace(" ", "-")
     return CodedConcept(code, PRIVATE_SCHEME, OWN_CONCEPTS[code][0].replace("²", "2"))

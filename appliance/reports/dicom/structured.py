@@ -1,8 +1,11 @@
 """The TID 1500 measurement report, and the note that rejects a withdrawn one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import highdicom as hd
+import numpy as np
+from numpy.typing import NDArray
 from pydicom import Dataset
 from pydicom.sr.coding import Code
 
@@ -16,6 +19,8 @@ from appliance.reports.dicom.annotations import ring_px
 from appliance.reports.dicom.source import MAKER, UTF8, Source, derived_uid
 from appliance.reports.fhir.codes import predicted_code
 
+Roi: TypeAlias = hd.sr.ImageRegion | hd.sr.ImageRegion3D
+
 COMMENT = Code("121106", "DCM", "Comment")
 DEVICE = hd.sr.CodedConcept("121007", "DCM", "Device")
 NOT_ATTEMPTED = Code("114007", "DCM", "Measurement not attempted")
@@ -26,14 +31,13 @@ AREA = Code("42798000", "SCT", "Area")
 def structured_report(source: Source, previous: Sequence[Dataset] = ()) -> Dataset:
     edition = source.edition
     device = hd.sr.DeviceObserverIdentifyingAttributes(derived_uid(MAKER), MAKER)
-    groups = [_whole_slide(source), *_estimates(source)]
     content = hd.sr.MeasurementReport(
         hd.sr.ObservationContext(observer_device_context=hd.sr.ObserverContext(DEVICE, device)),
         codes.SLIDE_MICROSCOPY,
-        [*groups, *(_tls(each, source) for each in source.result.tls)],
+        [_whole_slide(source), *_estimates(source)],
     )
     signed = edition.is_signed
-    return hd.sr.Comprehensive3DSR(
+    report = hd.sr.Comprehensive3DSR(
         [source.image],
         content,
         is_complete=signed,
@@ -44,6 +48,11 @@ def structured_report(source: Source, previous: Sequence[Dataset] = ()) -> Datas
         previous_versions=previous or None,
         **source.instance("report", 9001),
     )
+    # Added afterwards, or highdicom would copy, parse and search each of them again.
+    groups, region = report.ContentSequence[-1].ContentSequence, _regions(source)
+    for tls in source.result.tls:
+        groups.append(_tls(tls, region(ring_px(tls.outline_um, source)), source)[0])
+    return report
 
 
 def rejection_note(objects: Sequence[Dataset], reason: str, number: int) -> Dataset:
@@ -104,7 +113,9 @@ def _estimates(source: Source) -> list[hd.sr.MeasurementsAndQualitativeEvaluatio
     return groups
 
 
-def _tls(tls: Tls, source: Source) -> hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations:
+def _tls(
+    tls: Tls, region: Roi, source: Source
+) -> hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations:
     figures = (
         (AREA, round(tls.area_um2 / 1e6, 5), Unit.MM2),
         (codes.own("tls-lymphocyte-count"), tls.lymphocyte_count, Unit.COUNT),
@@ -113,7 +124,7 @@ def _tls(tls: Tls, source: Source) -> hd.sr.PlanarROIMeasurementsAndQualitativeE
     stated = {"tls": tls.maturity} | ({"tls-location": tls.location} if tls.location else {})
     return hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations(
         hd.sr.TrackingIdentifier(source.uid(f"TLS {tls.number}"), f"TLS {tls.number}"),
-        referenced_region=_region(tls, source),
+        referenced_region=region,
         finding_type=codes.own("tls"),
         finding_category=codes.ABNORMAL,
         measurements=[hd.sr.Measurement(name, n, codes.ucum(unit)) for name, n, unit in figures],
@@ -124,19 +135,19 @@ def _tls(tls: Tls, source: Source) -> hd.sr.PlanarROIMeasurementsAndQualitativeE
     )
 
 
-def _region(tls: Tls, source: Source) -> hd.sr.ImageRegion | hd.sr.ImageRegion3D:
+def _regions(source: Source) -> Callable[[NDArray[np.float32]], Roi]:
     """In millimetres on the glass, as Slim expects; in pixels where the image has no place."""
-    ring, image = ring_px(tls.outline_um, source), source.image
+    image = source.image
     if not source.is_placed:
         cited = hd.sr.SourceImageForRegion.from_source_image(image)
-        return hd.sr.ImageRegion("POLYLINE", ring, cited, "VOLUME")
+        return lambda ring: hd.sr.ImageRegion("POLYLINE", ring, cited, "VOLUME")
     origin, spacing = image.TotalPixelMatrixOriginSequence[0], source.result.slide.spacing
     on_glass = hd.spatial.ImageToReferenceTransformer(
         (origin.XOffsetInSlideCoordinateSystem, origin.YOffsetInSlideCoordinateSystem, 0),
         image.ImageOrientationSlide,
         (spacing.y_um / 1000, spacing.x_um / 1000),
     )
-    return hd.sr.ImageRegion3D("POLYGON", on_glass(ring), image.FrameOfReferenceUID)
+    return lambda ring: hd.sr.ImageRegion3D("POLYGON", on_glass(ring), image.FrameOfReferenceUID)
 
 
 def _comment(group: hd.sr.MeasurementsAndQualitativeEvaluations, sentences: Sequence[str]) -> None:

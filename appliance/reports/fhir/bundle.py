@@ -8,6 +8,7 @@ from base64 import b64encode
 from dataclasses import dataclass, field
 
 from fhir.resources.R4B.bundle import Bundle
+from pydantic_core import to_json
 
 import appliance
 from appliance.analysis.predicting import image_models
@@ -101,7 +102,7 @@ def transaction(
 
 
 def as_text(bundle: Json) -> str:
-    return json.dumps(bundle, indent=1, ensure_ascii=False) + "\n"
+    return to_json(bundle, indent=1).decode() + "\n"
 
 
 def _device(model: ModelUsed) -> Json:
