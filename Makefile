@@ -4,7 +4,8 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PUBLIC_DATA ?= ../shared/data
 export PUBLIC_DATA
 
-.PHONY: demo test lint accuracy tls-study workbench benchmark check-install \
+.PHONY: demo test lint accuracy tls-study workbench benchmark benchmark-service check-install \
+	fault-run check-image check-chart \
 	models cells-model compartments-model tls-model predictors
 
 demo: .venv/base
@@ -44,6 +45,19 @@ workbench: .venv/dev
 benchmark: .venv/dev
 	$(PIP) --no-deps instanseg-torch einops
 	$(BIN)/python -m validation.speed
+
+benchmark-service: .venv/dev
+	$(BIN)/python -m validation.intake
+	$(BIN)/python -m validation.dashboard
+
+fault-run: .venv/dev
+	$(BIN)/python -m validation.faults
+
+check-image:
+	docker/check.sh
+
+check-chart: .venv/dev
+	$(BIN)/python -m validation.chart
 
 check-install: .venv/dev
 	$(BIN)/python -m validation.install

@@ -23,6 +23,7 @@ from tests.dicom_forms import level, save
 from tests.needs import eventually, require
 from tests.peers import Front, Postgres, found, medplum, storescu
 from tests.served import Served
+from validation.targets import report
 
 DISK_MB, RESERVE_GB = 1000, 0.05
 AMEND_ONE_IN = 5
@@ -130,8 +131,8 @@ def problems_of(service, front, expected):
         {},
         {slide.id: slide for slide in service.worklist.page(limit=10**6)},
     )
-    for report in front.reports():
-        sent.setdefault(report["subject"]["identifier"]["value"], []).append(report["status"])
+    for each in front.reports():
+        sent.setdefault(each["subject"]["identifier"]["value"], []).append(each["status"])
     held = [
         (r["subject"]["identifier"]["value"], r["status"])
         for r in found(front.fhir, "DiagnosticReport")
@@ -210,16 +211,18 @@ def fault_run(folder, postgres, slides, kills, outages, seed):
 
 
 def main():
+    figures = {}
     with Postgres() as postgres:
-        tallies = {}
         for name, database, size in (
             ("PostgreSQL", postgres, (200, 32, 3)),
             ("SQLite", None, (60, 10, 3)),
         ):
             with tempfile.TemporaryDirectory() as folder:
-                tallies[name] = fault_run(Path(folder), database, *size, seed=0)
-            print(name, tallies[name], flush=True)
-    return int(any(tally["problems"] for tally in tallies.values()))
+                tally = fault_run(Path(folder), database, *size, seed=0)
+            print(*tally["problems"], sep="\n")
+            tally["problems"] = len(tally["problems"])
+            figures |= {f"{name}: {what}": count for what, count in tally.items()}
+    return report(figures, at_most={name: 0 for name in figures if name.endswith("problems")})
 
 
 if __name__ == "__main__":

@@ -2,10 +2,10 @@
 
 import json
 
-from appliance.domain.feature_options import FeatureOptions
+from pydantic import BaseModel
+
 from appliance.domain.measurements import CATALOGUE
 from appliance.domain.settings import Settings
-from appliance.domain.thresholds import Thresholds
 from appliance.reports.fhir.codes import code_system
 from validation.data import ROOT
 
@@ -14,6 +14,7 @@ SETTINGS_INTRODUCTION = """# Settings
 
 Flags win over `LYMPHLENS_*` variables, which win over the TOML file named by `--config` or
 `LYMPHLENS_CONFIG`. An unknown name in the file is an error. Each result records its thresholds.
+In a variable, a list or a table is JSON. Give secrets as variables, and keep them out of the file.
 
 ```toml
 device = "cpu"   # or LYMPHLENS_DEVICE=cpu
@@ -25,7 +26,9 @@ margin_um = 400  # or LYMPHLENS_THRESHOLDS__MARGIN_UM=400
 
 
 def default(field):
-    return "" if field.default_factory or field.default is None else str(field.default).lower()
+    if field.default_factory or field.default is None or isinstance(field.default, tuple):
+        return ""
+    return str(field.default).lower() if isinstance(field.default, bool) else field.default
 
 
 def settings_table(model):
@@ -46,8 +49,11 @@ def pages():
         "analysis.md": analysis + MEASUREMENTS_HEADING + measurements,
         "settings.md": SETTINGS_INTRODUCTION
         + settings_table(Settings)
-        + f"\n## `[thresholds]`\n\n{Thresholds.__doc__}\n{settings_table(Thresholds)}"
-        + f"\n## `[features]`\n{settings_table(FeatureOptions)}",
+        + "".join(
+            f"\n## `[{name}]`\n\n{field.annotation.__doc__}\n{settings_table(field.annotation)}"
+            for name, field in Settings.model_fields.items()
+            if isinstance(field.default, BaseModel)
+        ),
         "CodeSystem.json": json.dumps(code_system(), indent=1, ensure_ascii=False) + "\n",
     }
 

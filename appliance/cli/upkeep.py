@@ -1,11 +1,19 @@
-"""`lymphlens selftest`, `backup`, `restore`, `migrate` and `health`."""
+"""`lymphlens selftest`, `validate`, `backup`, `restore`, `migrate` and `health`."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from appliance.cli.console import FAILED, ConfigOption, DataOption, DeviceOption, fail, operator
+from appliance.cli.console import (
+    FAILED,
+    ConfigOption,
+    DataOption,
+    DeviceOption,
+    fail,
+    operator,
+    print_figures,
+)
 
 
 def selftest(
@@ -95,3 +103,15 @@ def health(config: ConfigOption = None) -> None:
         httpx2.get(address, verify=False, trust_env=False).raise_for_status()
     except httpx2.HTTPError:
         fail("The service is not ready.", FAILED)
+
+
+def validate(
+    readings: Annotated[Path, typer.Argument(help="The pathologists' scores, as CSV or Excel.")],
+    results: Annotated[
+        list[Path], typer.Argument(help="Result folders, or folders of them such as DATA/reports.")
+    ],
+) -> None:
+    """Compare the machine's uncorrected results with your pathologists' scores."""
+    from appliance.cohort.agreement import agreements
+
+    print_figures({f"{a.measurement}, {a.between}": a for a in agreements(readings, results)})

@@ -48,8 +48,8 @@ def show_case(visit: Visit) -> None:
     with left:
         if slide.report:
             editable = who.may(Permission.REVIEW) and slide.state == State.ANALYSED
-            info = service.drafts.evidence(slide).summary.slide
-            show_viewer(slide, info, editable, partial(review.save, visit, slide.id))
+            evidence = service.drafts.evidence(slide)
+            show_viewer(slide, evidence, editable, partial(review.save, visit, slide.id))
         else:
             st.html(markup.empty(trouble(slide) or progress(slide)))
     with right, st.container(key="panel", gap="small"):
@@ -96,7 +96,7 @@ def _panel(
         if versions:
             st.html(details.history(slide, versions, parcels))
         return
-    machine, summary = service.drafts.evidence(slide).summary, service.drafts.summary(slide)
+    machine, summary = service.drafts.evidence(slide).summary, service.drafts.shown(slide)
     st.html(details.headlines(summary, machine))
     names = ["Review", "Numbers", "Estimates", *(["Case"] if len(siblings) > 1 else []), "Record"]
     tabs = dict(zip(names, st.tabs(names), strict=True))

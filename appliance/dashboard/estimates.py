@@ -28,7 +28,7 @@ def estimate_cards(summary: Summary, settings: Settings) -> Markup:
         and pack.manifest.risk_groups
     }
     cards = (_card(each, curves.get(each.name)) for each in summary.predictions.values())
-    lead = "Estimates are no measurements. Unless validated here, one is sent only if you tick it."
+    lead = "These are not measurements. Unless validated here, one is sent only if you tick it."
     return Markup('<p class="ll-quiet" style="font-size:.84rem">{}</p>').format(lead) + Markup(
         '<div style="height:.6rem"></div>'
     ).join(cards)

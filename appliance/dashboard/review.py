@@ -112,7 +112,10 @@ def _revert(visit: Visit, slide: SlideRecord) -> None:
 @st.dialog("Sign the report", width="medium")
 def _sign(visit: Visit, slide: SlideRecord) -> None:
     who, service, corrections = visit.who(is_active=True), visit.service, corrections_of(slide)
-    machine, summary = service.drafts.evidence(slide).summary, service.drafts.summary(slide)
+    machine, summary = (
+        service.drafts.evidence(slide).summary,
+        service.drafts.summary(slide, corrections),
+    )
     edition = Edition(
         comment=corrections.comment, corrections=corrections.in_words(len(machine.tls))
     )

@@ -17,6 +17,8 @@ class Family(StrEnum):
 
 
 class FeatureOptions(BaseModel):
+    """How the papers' features are computed."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
 
     all_tiles: bool = False

@@ -86,6 +86,11 @@ def read_tls(folder: Path, summary: Summary) -> tuple[Tls, ...]:
     return tuple(_tls(row, [r for r, n in regions if n == row.number]) for row in summary.tls)
 
 
+def read_maps(folder: Path) -> Maps:
+    with np.load(folder / MAPS) as planes:
+        return Maps(planes["tissue"], planes["artefact"], planes["compartment"])
+
+
 def read_picture(path: Path) -> Rgb:
     with Image.open(path) as picture:
         return np.asarray(picture)
@@ -96,8 +101,6 @@ def read_result(folder: Path, kinds: Collection[RegionKind] = tuple(RegionKind))
     summary = read_summary(folder)
     spacing, source = summary.slide.spacing, folder / SOURCE
     regions = read_regions(folder / REGIONS, spacing, set(kinds) - set(OF_TLS))
-    with np.load(folder / MAPS) as planes:
-        maps = Maps(planes["tissue"], planes["artefact"], planes["compartment"])
     return Result(
         slide=summary.slide,
         clinical=summary.clinical,
@@ -110,7 +113,7 @@ def read_result(folder: Path, kinds: Collection[RegionKind] = tuple(RegionKind))
         tls=read_tls(folder, summary),
         regions=tuple(region for region, _ in regions),
         cells=read_cells(folder / CELLS, spacing),
-        maps=maps,
+        maps=read_maps(folder),
         overview=read_picture(folder / OVERVIEW),
         predictions=summary.predictions,
         close_ups={

@@ -12,7 +12,7 @@ from appliance.analysis.exhibits import field_of
 from appliance.analysis.shapes import rings
 from appliance.analysis.tils import heat_map
 from appliance.analysis.tls.objects import Lymphocytes
-from appliance.domain.geometry import Rgb, Spacing
+from appliance.domain.geometry import Box, Mask, Rgb, Spacing
 from appliance.domain.maps import MAP_UM
 from appliance.domain.regions import Region, RegionKind, Tls
 from appliance.domain.result import Result
@@ -55,16 +55,16 @@ def heat_colours() -> Rgb:
 
 def draw_overview(result: Result, layers: Collection[Layer], longest_px: int = 1400) -> Image.Image:
     """Cropped to the tissue, with a scale bar."""
-    left, top, width, height = _frame(result)
-    window, zoom = np.s_[top : top + height, left : left + width], longest_px / max(width, height)
+    frame = frame_of(result.maps.tissue)
+    window, zoom = frame.slices, longest_px / max(frame.width, frame.height)
     rgb = result.overview[window]
     if Layer.HEAT in layers:
         rgb = _with_heat(result, window)
-    size = (max(round(width * zoom), 1), max(round(height * zoom), 1))
+    size = (max(round(frame.width * zoom), 1), max(round(frame.height * zoom), 1))
     canvas = cv2.resize(rgb, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
 
     def placed(xy_um: NDArray[np.float64]) -> NDArray[np.float64]:
-        return (xy_um / MAP_UM - (left, top)) * zoom
+        return (xy_um / MAP_UM - frame[:2]) * zoom
 
     regions, painted = list(all_regions(result)), canvas.copy()
     for region in regions:
@@ -83,8 +83,7 @@ def draw_overview(result: Result, layers: Collection[Layer], longest_px: int = 1
 
 
 def thumbnail(result: Result) -> Image.Image:
-    left, top, width, height = _frame(result)
-    picture = Image.fromarray(result.overview[top : top + height, left : left + width])
+    picture = Image.fromarray(result.overview[frame_of(result.maps.tissue).slices])
     picture.thumbnail((THUMBNAIL_PX, THUMBNAIL_PX))
     return picture
 
@@ -132,12 +131,10 @@ def _pens(kind: RegionKind) -> list[tuple[tuple[int, int, int], int]]:
     return [(casing, 5), (COLOURS[kind], 2)]
 
 
-def _frame(result: Result) -> tuple[int, int, int, int]:
-    tissue, margin = result.maps.tissue, round(FRAME_UM / MAP_UM)
+def frame_of(tissue: Mask) -> Box:
+    """The tissue with some glass around it, or else the whole map."""
     x, y, width, height = cv2.boundingRect((tissue | ~tissue.any()).view(np.uint8))
-    left, top = max(x - margin, 0), max(y - margin, 0)
-    right, bottom = np.minimum((x + width + margin, y + height + margin), tissue.shape[::-1])
-    return left, top, int(right) - left, int(bottom) - top
+    return Box(x, y, x + width, y + height).grown(round(FRAME_UM / MAP_UM)).clipped(Box.of(tissue))
 
 
 def _with_heat(result: Result, window: tuple[slice, slice]) -> Rgb:

@@ -147,6 +147,6 @@ def _json(response: httpx2.Response) -> Json:
 
 
 def _reason(outcome: Json | None) -> str:
-    issues = (outcome or {}).get("issue", [])
+    issues = outcome.get("issue", []) if outcome and "resourceType" in outcome else []
     texts = (each.get("diagnostics") or each.get("details", {}).get("text") for each in issues)
     return " ".join(filter(None, texts))

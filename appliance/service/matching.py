@@ -1,6 +1,7 @@
 """Looking a slide up on the FHIR server. It only ever reads, and it never guesses."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -12,7 +13,7 @@ from appliance.domain.settings import Settings
 from appliance.domain.slide import Clinical
 from appliance.reports.fhir.codes import SNOMED, Json
 from appliance.service.database import now
-from appliance.service.errors import RejectedError
+from appliance.service.errors import RejectedError, UnavailableError
 from appliance.service.fhir_client import FhirClient, search_token
 from appliance.service.lifecycle import Match, State
 from appliance.service.orders import Order
@@ -23,6 +24,7 @@ from appliance.slides.dicom.clinical import BIOPSY, EXCISION, HISTOLOGIES, LUNG
 IDLE_S = 0.25
 FIRST_RECHECK, LAST_RECHECK = timedelta(minutes=5), timedelta(days=14)
 """An order or a diagnosis may be entered after the scan, so an unsigned slide is asked again."""
+AFTER_FAILURE = timedelta(seconds=5)
 VOID = ("entered-in-error", "revoked")
 UNSURE = {"refuted", "entered-in-error", "differential", "unconfirmed"}
 REMEDY = "correct the record or the slide's header, and try again"
@@ -32,18 +34,23 @@ class _ConflictError(Exception):
     pass
 
 
+def align_with_settings(site: Site) -> None:
+    """Looking up may have been turned on or off since the last start."""
+    slides = update(SlideRecord).where(SlideRecord.state != State.SKIPPED)
+    if site.settings.fhir.looks_up:
+        unasked = slides.filter_by(match=Match.UNASKED, status=ReportStatus.PRELIMINARY)
+        change = unasked.values(match=Match.PENDING, look_up_at=now())
+    else:
+        held = slides.where(SlideRecord.match.in_((Match.PENDING, Match.CONFLICT)))
+        change = held.values(match=Match.UNASKED, look_up_at=None)
+    with site.database.writing() as session:
+        session.execute(change)
+
+
 @dataclass(frozen=True)
 class Clerk:
     site: Site
     fhir: FhirClient
-
-    def catch_up(self) -> None:
-        """For the unsigned slides that arrived before a server was configured."""
-        unasked = update(SlideRecord).filter_by(
-            match=Match.UNASKED, status=ReportStatus.PRELIMINARY
-        )
-        with self.site.database.writing() as session:
-            session.execute(unasked.values(match=Match.PENDING, look_up_at=now()))
 
     def step(self) -> float:
         due = select(SlideRecord).where(SlideRecord.look_up_at <= now())
@@ -51,7 +58,13 @@ class Clerk:
             slide = session.scalar(due.order_by(SlideRecord.look_up_at.desc()).limit(1))
         if slide is None:
             return IDLE_S
-        self._record(slide, look_up(slide, self.fhir, self.site.settings))
+        try:
+            self._record(slide, look_up(slide, self.fhir, self.site.settings))
+        except UnavailableError:
+            with self.site.database.writing() as session:  # It may fail for this slide alone.
+                own = update(SlideRecord).filter_by(id=slide.id)
+                session.execute(own.values(look_up_at=now() + AFTER_FAILURE))
+            raise
         return 0.0
 
     def _record(self, asked: SlideRecord, order: Order) -> None:
@@ -78,6 +91,8 @@ def look_up(slide: SlideRecord, fhir: FhirClient, settings: Settings) -> Order:
         return Order(problem=f"{conflict}; {REMEDY}.")
     except RejectedError as rejection:
         return Order(problem=f"{rejection}; allow the search, or turn off `fhir.look_up`.")
+    except (AttributeError, KeyError, TypeError):
+        return Order(problem="The FHIR server's records of this case are not FHIR R4; tell IT.")
 
 
 def _order(slide: SlideRecord, fhir: FhirClient, settings: Settings) -> Order:
@@ -92,7 +107,9 @@ def _order(slide: SlideRecord, fhir: FhirClient, settings: Settings) -> Order:
 
     system, accession = settings.accession_system, slide.accession
     requests = _identified(fhir, "ServiceRequest", system, accession)
-    specimens = _identified(fhir, "Specimen", system, accession, "accession")
+    specimens: list[Json] = []
+    with suppress(RejectedError):  # Many servers have no specimens, and some no conditions.
+        specimens = _identified(fhir, "Specimen", system, accession, "accession")
     if not all(_is_about(each, patient, slide) for each in (*requests, *specimens)):
         raise _ConflictError("On the FHIR server, this accession belongs to another patient")
     if len(requests) > 1:
@@ -101,8 +118,9 @@ def _order(slide: SlideRecord, fhir: FhirClient, settings: Settings) -> Order:
     diagnoses = [code for request in requests for code in request.get("reasonCode", [])]
     if patient and not _snomed(diagnoses) & HISTOLOGIES.keys():
         codes = ",".join(f"{SNOMED}|{code}" for code in HISTOLOGIES)
-        conditions = fhir.search("Condition", subject=patient, code=codes)
-        diagnoses = [c.get("code", {}) for c in conditions if _stands(c, patient, slide)]
+        with suppress(RejectedError):
+            conditions = fhir.search("Condition", subject=patient, code=codes)
+            diagnoses = [c.get("code", {}) for c in conditions if _stands(c, patient, slide)]
     histologies = {HISTOLOGIES[code] for code in _snomed(diagnoses) & HISTOLOGIES.keys()}
     return Order(
         patient=patient,

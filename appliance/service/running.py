@@ -31,7 +31,7 @@ from appliance.service.intake.pulling import Puller
 from appliance.service.intake.reception import Reception
 from appliance.service.lifecycle import Destination
 from appliance.service.loops import Loops
-from appliance.service.matching import Clerk
+from appliance.service.matching import Clerk, align_with_settings
 from appliance.service.monitoring.metrics import SiteCollector
 from appliance.service.queue import Queue
 from appliance.service.review.drafts import Drafts
@@ -112,6 +112,7 @@ def running(settings: Settings) -> Iterator[Running]:
         site = stack.enter_context(open_site(settings))
         service, loops = Service.of(site), Loops()
         _clear_leftovers(site)
+        align_with_settings(site)
         _serve_metrics(site, stack)
         if settings.analyse:
             _add_worker(socket.gethostname(), site, loops, stack)
@@ -199,8 +200,7 @@ def _add_peers(service: Service, loops: Loops, stack: ExitStack) -> None:
         fhir = stack.enter_context(closing(FhirClient(settings.fhir)))
         senders[Destination.FHIR] = partial(send_to_fhir, fhir, site.layout.reports)
         if settings.fhir.look_up:
-            (clerk := Clerk(site, fhir)).catch_up()
-            loops.add("Looking up orders", clerk.step)
+            loops.add("Looking up orders", Clerk(site, fhir).step)
     for destination in destinations(settings):
         courier = Courier(site, destination, senders[destination])
         loops.add(f"Delivery to {destination}", courier.step)

@@ -6,16 +6,23 @@ import highdicom as hd
 import numpy as np
 import pytest
 import shapely
+from hypothesis import HealthCheck, example, given, settings
+from hypothesis import strategies as st
 from pyarrow import parquet
-from pydicom import dcmread
+from pydicom import Dataset, dcmread
+from pydicom.dataelem import RawDataElement
+from pydicom.tag import Tag
 
 import appliance
+from appliance.analysis.exhibits import with_exhibits
 from appliance.domain.edition import Edition, ReportStatus
 from appliance.domain.maps import MAP_UM
 from appliance.reports.dicom.objects import write_objects, write_withdrawal
 from appliance.reports.folder import write_result
+from appliance.slides.opening import open_slide
 from tests.dicom_forms import changed, level, save
 from tests.documents import dicom_errors
+from tests.lab import BLANK
 
 
 @pytest.fixture(scope="module", params=["colon-follicle", "kidney-aggregates"])
@@ -108,3 +115,54 @@ def test_a_name_in_another_character_set_is_copied_whole(small_rgb, tmp_path):
 def test_a_slide_that_is_not_dicom_has_a_pdf_and_no_objects(synthetic_result, tmp_path):
     write_result(replace(synthetic_result, source=None), tmp_path)
     assert ((tmp_path / "report.pdf").exists(), (tmp_path / "dicom").exists()) == (True, False)
+
+
+SLOPPY = {
+    "StudyDate": ("DA", "2027-01-02"),
+    "StudyTime": ("TM", "noon"),
+    "PatientBirthDate": ("DA", "00000000"),
+    "PatientName": ("PN", "A\\B^C^D^E^F^G^H"),
+    "PatientID": ("LO", "A\\B"),
+    "PatientSex": ("CS", "male"),
+    "PatientWeight": ("DS", "heavy"),
+    "AccessionNumber": ("SH", "far longer than sixteen characters"),
+    "ReferringPhysicianName": ("PN", "no caret"),
+    "InstitutionName": ("LO", "A\\B"),
+    "StudyInstanceUID": ("UI", "1.02.x"),
+    "SeriesNumber": ("IS", "first"),
+    "FrameOfReferenceUID": ("UI", "1.2.3"),
+    "ImageOrientationSlide": ("DS", "0\\0\\0"),
+    "Manufacturer": ("LO", ""),
+    "DeviceSerialNumber": ("LO", "x" * 80),
+    "SoftwareVersions": ("LO", "y" * 80),
+    "AcquisitionDateTime": ("DT", "yesterday"),
+    "LossyImageCompression": ("CS", "01"),
+    "TotalPixelMatrixOriginSequence": ("SQ", None),
+    "SpecimenDescriptionSequence": ("SQ", None),
+    "OpticalPathSequence": ("SQ", None),
+    "ContributingEquipmentSequence": ("SQ", None),
+}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@example(set(SLOPPY))
+@given(st.sets(st.sampled_from(sorted(SLOPPY))))
+def test_a_sloppy_header_costs_no_object(synthetic_result, tmp_path_factory, keywords):
+    dataset, folder = level(BLANK), tmp_path_factory.mktemp("sloppy")
+    for keyword in keywords:
+        (kind, text), tag = SLOPPY[keyword], Tag(keyword)
+        if text is None:
+            dataset.add_new(tag, kind, [Dataset()])
+        else:  # As bytes, since pydicom would not write most of these.
+            content = (text + " " * (len(text) % 2)).encode()
+            dataset[tag] = RawDataElement(tag, kind, len(content), content, 0, False, True)
+    dataset.set_original_encoding(False, True, ["UTF8"])
+    with open_slide(save(folder / "slide", dataset)) as slide:
+        result = with_exhibits(synthetic_result, slide)
+    write_objects(result, Edition(ReportStatus.FINAL, 1, signer="Test"), folder)
+    assert sorted(file.name for file in folder.glob("*.dcm")) == [
+        "regions.dcm",
+        "report.dcm",
+        "tls.dcm",
+    ]

@@ -210,7 +210,7 @@ def test_a_match_brings_the_patient_the_order_and_the_histology(open_lab, hospit
     slide = lab.arrive(PatientID="P1", AccessionNumber="A1", PatientBirthDate="19500203")
     look_up(lab)
     lab.work()
-    clinical = lab.service.drafts.summary(slide := lab.fresh(slide)).clinical
+    clinical = lab.service.drafts.shown(slide := lab.fresh(slide)).clinical
     assert (slide.urgent, clinical.histology, clinical.specimen) == (True, "lusc", "resection")
     lab.sign(slide)
     deliver(lab)
@@ -239,7 +239,7 @@ def test_an_ambiguous_or_conflicting_match_holds_the_report(
     look_up(lab)
     lab.work()
     assert lab.fresh(slide).match == match
-    assert lab.service.drafts.summary(lab.fresh(slide)).clinical.histology is None
+    assert lab.service.drafts.shown(lab.fresh(slide)).clinical.histology is None
     if cause:
         with pytest.raises(ConflictError, match=cause):
             lab.sign(slide)

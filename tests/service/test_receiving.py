@@ -1,6 +1,7 @@
 """C-STORE from DCMTK, STOW-RS, and Orthanc as the PACS."""
 
 import io
+import socket
 import subprocess
 from functools import partial
 
@@ -45,7 +46,10 @@ def stored(lab):
 def send(open_lab, tmp_path):
     def sending(options=(), **settings):
         lab, port, folder = open_lab(**settings), free_port(), save(tmp_path / "sent", level(BLANK))
-        with listening(lab.site.settings.dicom, port, lab.service.reception):
+        with (
+            listening(lab.site.settings.dicom, port, lab.service.reception),
+            socket.create_connection(("127.0.0.1", port)),  # A caller that says nothing.
+        ):
             sent = storescu(port, folder / "IM0", options=options)
             eventually(lambda: not lab.service.reception.arriving())
         return sent.stdout + sent.stderr, stored(lab)

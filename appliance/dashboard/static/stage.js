@@ -13,6 +13,7 @@ export class Stage {
   constructor(container, data) {
     this.data = data;
     this.bounds = L.latLngBounds(place([0, 0]), place(data.size_um));
+    this.tissue = L.latLngBounds(place(data.tissue_um), place(data.tissue_um.slice(2)));
     this.coarsest = Math.floor(Math.log2((data.um * 300) / Math.max(...data.size_um)));
     this.map = this.#map(container, {
       maxZoom: Math.min(Math.ceil(this.zoomAt(80)), 4),
@@ -30,7 +31,7 @@ export class Stage {
 
   url = (path) => `/viewer/${this.data.slide}/${path}?analysis=${this.data.generation}`;
   zoomAt = (power) => Math.log2((this.data.um * power) / UM_AT_1X);
-  fit = () => this.map.fitBounds(this.bounds, { animate: false });
+  fit = () => this.map.fitBounds(this.tissue, { animate: false });
   flyTo = (bounds) => this.map.flyToBounds(bounds.pad(0.35), { duration: 0.6, maxZoom: this.zoomAt(20) });
 
   get um() {
@@ -69,11 +70,13 @@ export class Stage {
   }
 
   #addNavigator() {
-    const [width, height] = this.data.size_um.map((um) => (um * NAVIGATOR_PX) / Math.max(...this.data.size_um));
+    const [left, top, right, bottom] = this.data.tissue_um;
+    const sides = [right - left, bottom - top];
+    const [width, height] = sides.map((um) => Math.max((um * NAVIGATOR_PX) / Math.max(...sides), 20));
     const container = element("div", { className: "ll-navigator", style: `width:${width}px;height:${height}px` });
     this.map.getContainer().after(container);
     const still = { dragging: false, scrollWheelZoom: false, doubleClickZoom: false, keyboard: false };
-    const small = this.#map(container, { minZoom: -20, ...still }).fitBounds(this.bounds);
+    const small = this.#map(container, { minZoom: -20, ...still }).fitBounds(this.tissue);
     this.tiles("image", {}).addTo(small);
     const frame = L.rectangle(this.bounds, { color: "#0f6e84", weight: 2, fillOpacity: 0.06, interactive: false }).addTo(small);
     const follow = () => frame.setBounds(this.map.getBounds());

@@ -25,11 +25,16 @@ export function show({ data, parentElement, setTriggerValue }) {
   current.update(data);
 }
 
+function strip() {
+  const made = element("div", { onwheel: (event) => made.scrollBy(event.deltaY, 0) });
+  return made;
+}
+
 class Viewer {
   toolbar = element("div", { className: "ll-toolbar" });
   legend = element("div", { className: "ll-legend" });
   powers = element("div", { className: "ll-powers" });
-  gallery = element("div", { className: "ll-gallery" });
+  gallery = element("div", { className: "ll-gallery" }, strip(), strip());
   drawn = { tls: [], tumour: [], left_out: [], has_pixels: true };
   measured = { bed: [], nodes: [], hot_spots: [] };
   outlines = L.layerGroup();
@@ -39,6 +44,7 @@ class Viewer {
     const canvas = element("div", { className: "ll-map", ariaLabel: "The slide" });
     const frame = element("div", { className: "ll-frame" }, canvas, this.legend, this.powers);
     this.root = parent.appendChild(element("div", { className: "ll-viewer" }, this.toolbar, frame, this.gallery));
+    this.toolbar.hidden = this.gallery.hidden = !data.analysed;
     this.data = data;
     this.stage = new Stage(canvas, data);
     this.map = this.stage.map.on("zoomend", () => this.#drawControls());
@@ -200,8 +206,7 @@ class Viewer {
       const bounds = L.latLngBounds(place([x_um - half, y_um - half]), place([x_um + half, y_um + half]));
       return exhibit(`Hot spot ${index + 1}`, `${Math.round(per_mm2).toLocaleString("en")} /mm²`, bounds, "ll-hot", () => {});
     });
-    this.gallery.replaceChildren(...tls, ...spots);
-    this.gallery.hidden = !this.data.analysed;
+    [tls, spots].forEach((exhibits, index) => this.gallery.children[index].replaceChildren(...exhibits));
   }
 }
 

@@ -9,18 +9,20 @@ from appliance.analysis.tils import HOTTEST_PER_MM2
 from appliance.dashboard.components import component
 from appliance.dashboard.viewer.overlays import COARSEST_CELLS_UM, KINDS, Overlay
 from appliance.dashboard.viewer.pixels import TILE_PX
-from appliance.domain.slide import SlideInfo, opaque_id
+from appliance.domain.maps import MAP_UM
+from appliance.domain.slide import opaque_id
 from appliance.reports.colours import CELL_COLOURS, COLOURS
 from appliance.reports.picture import heat_colours
 from appliance.service.lifecycle import State
 from appliance.service.review.drafts import corrections_of
+from appliance.service.review.evidence import Evidence
 from appliance.service.tables import SlideRecord
 
 KEY = "viewer"
 
 
 def show_viewer(
-    slide: SlideRecord, info: SlideInfo, editable: bool, on_edit: Callable[[int, Any], None]
+    slide: SlideRecord, evidence: Evidence, editable: bool, on_edit: Callable[[int, Any], None]
 ) -> None:
     """`on_edit` gets the revision that was on the screen, and the edit as JSON."""
 
@@ -28,6 +30,7 @@ def show_viewer(
         if (sent := st.session_state[KEY].get("edit")) and sent["slide"] == slide.id:
             on_edit(sent["revision"], sent["edit"])
 
+    info = evidence.summary.slide
     data = {
         "slide": slide.id,
         "generation": slide.generation,
@@ -36,6 +39,7 @@ def show_viewer(
         "analysed": slide.state == State.ANALYSED,
         "editable": editable,
         "size_um": info.spacing.to_um((info.width_px, info.height_px)).tolist(),
+        "tissue_um": [edge * MAP_UM for edge in evidence.frame],
         "um": info.spacing.coarsest_um,
         "tile_px": TILE_PX,
         "cells_um": COARSEST_CELLS_UM,

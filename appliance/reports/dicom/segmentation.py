@@ -17,8 +17,6 @@ from appliance.reports.dicom.source import Source
 from appliance.reports.picture import all_regions
 
 TILE_PX = 1024
-UPRIGHT = (0, -1, 0, -1, 0, 0)
-"""How a slide with its label to the left is usually scanned."""
 
 
 def segmentation(source: Source) -> Dataset | None:
@@ -47,7 +45,7 @@ def segmentation(source: Source) -> Dataset | None:
             )
     if not labels.any():
         return None
-    image = _placed(source)
+    image = _tiled(source)
     origin, orientation = image.TotalPixelMatrixOriginSequence[0], image.ImageOrientationSlide
     # A position names the centre of the first pixel, and ours is larger than the image's.
     inwards_um = (MAP_UM - np.array([result.slide.spacing.x_um, result.slide.spacing.y_um])) / 2
@@ -68,12 +66,9 @@ def segmentation(source: Source) -> Dataset | None:
     return dataset
 
 
-def _placed(source: Source) -> Dataset:
-    """The image with a place on the glass, and without the list of frames that was not kept."""
-    image, corner = deepcopy(source.image), Dataset()
-    corner.XOffsetInSlideCoordinateSystem = corner.YOffsetInSlideCoordinateSystem = 0
-    image.TotalPixelMatrixOriginSequence = image.get("TotalPixelMatrixOriginSequence") or [corner]
-    image.ImageOrientationSlide = image.get("ImageOrientationSlide") or list(UPRIGHT)
+def _tiled(source: Source) -> Dataset:
+    """The image at the scale that was used, and without the list of frames that was not kept."""
+    image = deepcopy(source.image)
     image.DimensionOrganizationType = "TILED_FULL"
     image.PositionReferenceIndicator = "SLIDE_CORNER"
     spacing, groups = source.result.slide.spacing, Dataset()

@@ -1,6 +1,7 @@
 """The image that the objects are about, and what they all say of their origin."""
 
 import uuid
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,33 +9,42 @@ from typing import Any
 import highdicom as hd
 from pydicom import Dataset
 from pydicom.sr.coding import Code
+from pydicom.valuerep import DA, TM, PersonName
 
 import appliance
 from appliance.domain.edition import Edition
 from appliance.domain.result import Result
 from appliance.domain.slide import opaque_id
 from appliance.inference.manifests import Task
+from appliance.slides.dicom.header import nested
 
 MAKER = "LymphLens"
 UTF8 = "ISO_IR 192"
 AI = Code("123110", "DCM", "Artificial Intelligence")
-MAY_BE_EMPTY = (
-    "PatientID",
-    "PatientName",
-    "PatientBirthDate",
-    "PatientSex",
-    "AccessionNumber",
-    "StudyID",
-    "StudyDate",
-    "StudyTime",
-    "ReferringPhysicianName",
-)
-"""The standard asks for each, if only empty, and scanners leave them out."""
+MAY_BE_EMPTY: Mapping[str, Callable[[Any], object]] = {
+    **dict.fromkeys(("PatientID", "AccessionNumber", "StudyID"), str),
+    **dict.fromkeys(("PatientName", "ReferringPhysicianName"), PersonName),
+    **dict.fromkeys(("PatientBirthDate", "StudyDate"), DA),
+    "StudyTime": TM,
+    "PatientSex": hd.PatientSexValues,
+}
+"""The standard asks for each, if only empty. Scanners leave them out, or write nonsense."""
+UPRIGHT = (0, -1, 0, -1, 0, 0)
+"""How a slide with its label to the left is usually scanned."""
 NAMING = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID")
 
 
 def derived_uid(*parts: str) -> str:
     return f"2.25.{uuid.UUID(opaque_id(*parts)).int}"
+
+
+def _has_place(image: Dataset) -> bool:
+    offsets = (
+        nested(image, "TotalPixelMatrixOriginSequence", f"{axis}OffsetInSlideCoordinateSystem")
+        for axis in "XY"
+    )
+    is_oriented = "ImageOrientationSlide" in image and image["ImageOrientationSlide"].VM == 6
+    return bool(image.get("FrameOfReferenceUID")) and is_oriented and None not in offsets
 
 
 @dataclass(frozen=True)
@@ -46,11 +56,18 @@ class Source:
     def image(self) -> Dataset:
         image = Dataset.from_json(self.result.source or "{}")
         image.SpecificCharacterSet = UTF8
-        for keyword in (keyword for keyword in MAY_BE_EMPTY if keyword not in image):
-            setattr(image, keyword, "")
-        if image.PatientSex not in ("M", "F", "O"):
-            image.PatientSex = ""
-        if not image.get("FrameOfReferenceUID"):
+        for keyword, parse in MAY_BE_EMPTY.items():
+            try:
+                parse(image[keyword].value)
+            except (KeyError, TypeError, ValueError, AttributeError):
+                setattr(image, keyword, "")
+        if not self.is_placed:  # The objects then share a frame of reference of their own.
+            corner = Dataset()
+            corner.XOffsetInSlideCoordinateSystem = corner.YOffsetInSlideCoordinateSystem = 0
+            image.TotalPixelMatrixOriginSequence, image.ImageOrientationSlide = (
+                [corner],
+                list(UPRIGHT),
+            )
             image.FrameOfReferenceUID = self.uid("frame of reference")
         return image
 
@@ -62,8 +79,7 @@ class Source:
     def is_placed(self) -> bool:
         """Whether the image states where on the glass it lies, and at the scale that was used."""
         stated = Dataset.from_json(self.result.source or "{}")
-        needed = ("FrameOfReferenceUID", "ImageOrientationSlide", "TotalPixelMatrixOriginSequence")
-        return self.result.slide.spacing_source == "header" and all(map(stated.get, needed))
+        return self.result.slide.spacing_source == "header" and _has_place(stated)
 
     def uid(self, name: str) -> str:
         """The same in every edition of one analysis."""

@@ -3,10 +3,8 @@
 import hmac
 import json
 import secrets
-import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -117,11 +115,10 @@ class Audit:
 
     @cached_property
     def _key(self) -> bytes:
+        """It is first needed under the lock on the counter, so only one process makes it."""
         if not (path := self.folder / KEY_FILE).exists():
-            with tempfile.NamedTemporaryFile(dir=self.folder) as file, suppress(FileExistsError):
-                file.write(secrets.token_bytes(32))
-                file.flush()
-                sync(Path(file.name))
-                path.hardlink_to(file.name)  # Whole or absent, and of two processes one wins.
-                sync(self.folder)
+            (partial := path.with_suffix(".partial")).write_bytes(secrets.token_bytes(32))
+            sync(partial)
+            partial.rename(path)
+            sync(self.folder)
         return path.read_bytes()

@@ -123,7 +123,7 @@ class Intake:
 
 
 def ask_for_order(slide: SlideRecord, site: Site) -> None:
-    if site.settings.fhir.url and site.settings.fhir.look_up:
+    if site.settings.fhir.looks_up:
         slide.match, slide.look_up_at = Match.PENDING, now()
         if slide.state == State.QUEUED:
             slide.due_at = now() + LOOK_UP_HEAD_START

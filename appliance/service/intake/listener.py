@@ -47,6 +47,14 @@ class _Incoming:
         self.spool.discard()
 
 
+class _LazyTls(ssl.SSLContext):
+    """pynetdicom shakes hands in the thread that accepts, where one silent caller blocks all."""
+
+    def wrap_socket(self, *arguments: Any, **options: Any) -> ssl.SSLSocket:
+        options["do_handshake_on_connect"] = False
+        return super().wrap_socket(*arguments, **options)
+
+
 class _Desk:
     """Each association reads its socket in a thread of its own, one instance at a time."""
 
@@ -112,7 +120,7 @@ def listening(settings: Listener, port: int, reception: Reception) -> Iterator[N
 def _tls(settings: Listener) -> ssl.SSLContext | None:
     if not settings.certificate:
         return None
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context = _LazyTls(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(settings.certificate, settings.key)
     if settings.ca:
         context.load_verify_locations(settings.ca)

@@ -44,7 +44,7 @@ class Status:
         parcels = select(func.count(), func.min(Parcel.created_at))
         alive = select(WorkerRecord).where(WorkerRecord.seen_at > now() - WORKER_SILENCE)
         unanswered = oldest.where(
-            SlideRecord.look_up_at <= now(), SlideRecord.match == Match.PENDING
+            SlideRecord.look_up_at.is_not(None), SlideRecord.match == Match.PENDING
         )
         with site.database.reading() as session:
             outboxes = {}

@@ -12,12 +12,12 @@ from appliance.domain.corrections import Corrections, Draw, Edit, Erase, JudgeTl
 from appliance.domain.result import Result
 from appliance.domain.slide import Clinical
 from appliance.inference.registry import Registry
-from appliance.reports.folder import read_result
+from appliance.reports.folder import read_result, read_summary
 from appliance.reports.summary import Summary
 from appliance.service.access.audit import Action
 from appliance.service.access.roles import Permission, Principal
 from appliance.service.errors import ConflictError
-from appliance.service.lifecycle import State
+from appliance.service.lifecycle import SIGNED, State
 from appliance.service.orders import Order
 from appliance.service.outcomes import flags_of
 from appliance.service.review.evidence import Evidence, Shelf
@@ -54,9 +54,15 @@ class Drafts:
             raise ConflictError(f"The slide is {slide.state}, and has no result.")
         return self._shelf.get(slide.report)
 
-    def summary(self, slide: SlideRecord, corrections: Corrections | None = None) -> Summary:
+    def shown(self, slide: SlideRecord) -> Summary:
+        """A signed report stays as it was signed, whatever packs have been activated since."""
+        if slide.status in SIGNED and not slide.is_changed and (issued := self._issued(slide)):
+            return read_summary(self._site.layout.reports / issued.folder)
+        return self.summary(slide, corrections_of(slide))
+
+    def summary(self, slide: SlideRecord, corrections: Corrections) -> Summary:
         """Until somebody changes something, it is the machine's own, and no cell is read."""
-        corrections, evidence = corrections or corrections_of(slide), self.evidence(slide)
+        evidence = self.evidence(slide)
         clinical, is_touched = self._clinical(slide, corrections), corrections.findings != UNTOUCHED
         if not is_touched and clinical == evidence.summary.clinical:
             return evidence.summary
@@ -112,13 +118,14 @@ class Drafts:
     ) -> SlideRecord:
         """Measured first, so that a correction that cannot be measured is never stored."""
         summary, issued = self.summary(seen, corrections), self._issued(seen)
+        is_as_issued = issued is not None and corrections == corrections_of(issued)
         with self._site.database.writing() as session:
             slide = unchanged_since(session, seen.id, seen.revision, lock=True)
             slide.corrections = corrections.model_dump(mode="json", exclude_defaults=True)
             slide.headlines = {name: each.value for name, each in summary.measurements.items()}
             slide.flags = list(flags_of(slide.headlines, summary.slide.synthetic))
             slide.revise()
-            slide.is_changed = issued is None or corrections != corrections_of(issued)
+            slide.is_changed = not is_as_issued
             self._site.audit.add(session, who.name, Action.EDIT, slide.id, what)
         return slide
 

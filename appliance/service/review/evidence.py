@@ -11,10 +11,12 @@ from pydicom import Dataset
 from appliance.analysis.measuring import Findings
 from appliance.analysis.revising import revised
 from appliance.domain.corrections import Corrections
+from appliance.domain.geometry import Box
 from appliance.domain.regions import RegionKind, Tls
 from appliance.domain.result import Result
 from appliance.domain.slide import Clinical
 from appliance.reports import folder as files
+from appliance.reports.picture import frame_of
 from appliance.slides.dicom.clinical import stated_clinical
 
 SHELF_BYTES = 1_000_000_000
@@ -40,6 +42,10 @@ class Evidence:
     @property
     def tls(self) -> tuple[Tls, ...]:
         return self.kept("tls", lambda: files.read_tls(self.folder, self.summary))
+
+    @property
+    def frame(self) -> Box:
+        return self.kept("frame", lambda: frame_of(files.read_maps(self.folder).tissue))
 
     @property
     def stated_clinical(self) -> Clinical:

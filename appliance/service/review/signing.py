@@ -65,12 +65,11 @@ class Signing:
 
     def obstacle(self, slide: SlideRecord) -> str | None:
         """Why it cannot be signed now."""
-        fhir = self.site.settings.fhir
         if slide.state != State.ANALYSED:
             return f"The slide is {slide.state}, so it has no report to sign."
-        if fhir.url and fhir.look_up and slide.match == Match.PENDING:
+        if slide.match == Match.PENDING:
             return "The FHIR server has not yet answered who this patient is."
-        if fhir.url and fhir.look_up and slide.match == Match.CONFLICT:
+        if slide.match == Match.CONFLICT:
             return Order.of(slide).problem
         return None
 
@@ -121,10 +120,12 @@ class Signing:
             recent = query.where(SlideRecord.queued_at > now() - PRELIMINARY_WITHIN, ~issued)
             slides = [slide for slide in session.scalars(recent) if not self.obstacle(slide)]
         for slide in slides:
-            with suppress(ConflictError):
+            try:
                 slide, earlier = self._seen(slide.id, slide.revision)
                 edition = _next_edition(slide, earlier, ReportStatus.PRELIMINARY, MACHINE, "")
                 self._report(slide, earlier, edition, UNTOUCHED, MACHINE, ())
+            except InputError as error:  # It has changed meanwhile, or its files are damaged.
+                log.warning("Slide %s has no preliminary version yet. %s", slide.id, error)
         return IDLE_S
 
     def _seen(self, slide_id: str, revision: int) -> tuple[SlideRecord, list[Version]]:

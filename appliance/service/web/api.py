@@ -64,7 +64,7 @@ def slide(slide: Viewed, service: Served) -> SlideDetail:
     return SlideDetail(
         slide=SlideRow.model_validate(slide),
         hold=service.signing.obstacle(slide),
-        result=service.drafts.summary(slide) if slide.report else None,
+        result=service.drafts.shown(slide) if slide.report else None,
         corrections=corrections_of(slide),
         versions=[VersionRow.model_validate(v) for v in service.worklist.versions(slide.id)],
         deliveries=[
