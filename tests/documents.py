@@ -1,6 +1,5 @@
 """Reading back what the product wrote."""
 
-import base64
 import io
 import subprocess
 
@@ -19,10 +18,6 @@ def pdf_text(content):
 
 def resource(bundle, kind):
     return next(e["resource"] for e in bundle["entry"] if e["resource"]["resourceType"] == kind)
-
-
-def presented_form(bundle):
-    return base64.b64decode(resource(bundle, "DiagnosticReport")["presentedForm"][0]["data"])
 
 
 def dicom_errors(file):

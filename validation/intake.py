@@ -86,6 +86,7 @@ def huge_instance(folder):
             tempfile.TemporaryDirectory(dir=folder) as own,
             Served(Path(own), analyse=False) as service,
         ):
+            Path(f"/proc/{service.process.pid}/clear_refs").write_text("5")  # Resets the peak.
             before, seconds = peak_mb(service), timed(lambda s=service, send=send: send(s))
             service.wait_for(State.QUEUED)
             figures |= {

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 from typing import TypeAlias
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ from appliance.domain.measurements import CATALOGUE, Unit
 from appliance.domain.predictions import Interval
 from appliance.reports.folder import SUMMARY, read_summary
 from appliance.reports.summary import Summary
-from appliance.tables.reading import key, read_table
+from appliance.tables.reading import Table, key, read_table
 from appliance.tables.values import numbers
 
 Pairs: TypeAlias = NDArray[np.float64]
@@ -50,15 +51,15 @@ def agreements(readings: Path, folders: Sequence[Path]) -> Iterator[Agreement]:
     """The machine against the readers' mean, and then each pair of readers, as the yardstick."""
     table = read_table(readings, _is_header, "a column slide, and one such as tls_count")
     slides, results = table.column("slide"), _results(folders)
-    readers = table.column("reader") if table.find("reader") else ["the reader"] * len(slides)
+    readers = table.column("reader") if table.find("reader") else ["reader"] * len(slides)
     rows: dict[tuple[str, str], int] = {}
     for row, (slide, reader) in enumerate(zip(slides, readers, strict=True)):
         if slide.casefold() not in results:
             table.reject("slide", row, "is the label or folder of no result")
-        if rows.setdefault((reader.casefold(), slide.casefold()), row) != row:
-            table.reject("slide", row, "is scored twice by one reader")
+        if rows.setdefault((key(normalize("NFKC", reader)), slide.casefold()), row) != row:
+            table.reject("slide", row, "is scored twice by one `reader`")
     for name in filter(table.find, SCORED):
-        values, scores = numbers(table, name), defaultdict[str, dict[str, float]](dict)
+        values, scores = _scores(table, name), defaultdict[str, dict[str, float]](dict)
         for (reader, slide), row in sorted(rows.items()):
             scores[reader] |= {} if np.isnan(values[row]) else {slide: values[row]}
         means = {
@@ -79,6 +80,14 @@ def icc(pairs: Pairs) -> NDArray[np.float64]:
     readers = count * differences.mean(-1) ** 2 / 2
     with np.errstate(invalid="ignore", divide="ignore"):
         return (slides - error) / (slides + error + 2 * (readers - error) / count)
+
+
+def _scores(table: Table, name: str) -> NDArray[np.float64]:
+    """A percentage may carry its sign."""
+    if CATALOGUE[name].unit is Unit.PERCENT:
+        bare = [[text.removesuffix("%").strip()] for text in table.column(name)]
+        table = replace(table, headings=[name], rows=bare)
+    return numbers(table, name)
 
 
 def _is_header(headings: set[str]) -> bool:

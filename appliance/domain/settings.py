@@ -18,6 +18,7 @@ from appliance.domain.connections import (
     Pacs,
     Port,
     Routing,
+    Section,
     Web,
 )
 from appliance.domain.errors import InputError
@@ -93,6 +94,7 @@ def load_settings(file: Path | None = None, **flags: Any) -> Settings:
         stated = tomllib.loads(file.read_text(encoding="utf-8-sig")) if file else {}
     except (OSError, ValueError) as error:
         raise InputError(f"The settings file cannot be read: {error}.") from error
+    _check_variables()
     given = {name: value for name, value in flags.items() if value is not None}
     try:
         return Settings(**_merged(_merged(stated, EnvSettingsSource(Settings)()), given))
@@ -103,6 +105,15 @@ def load_settings(file: Path | None = None, **flags: Any) -> Settings:
         problem = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"]
         problem = problem.removeprefix("Value error, ")
         raise InputError(f"Setting {'.'.join(map(str, first['loc']))}: {problem}.") from error
+
+
+def _check_variables() -> None:
+    """With one underscore too few, a peer would silently stay unconfigured."""
+    for section, field in Settings.model_fields.items():
+        for name in type(field.default).model_fields if isinstance(field.default, Section) else ():
+            if (wrong := f"LYMPHLENS_{section}_{name}".upper()) in os.environ:
+                right = f"LYMPHLENS_{section}__{name}".upper()
+                raise InputError(f"{wrong} is no setting; it is spelt {right}.")
 
 
 def _merged(weak: Any, strong: Any) -> Any:

@@ -1,5 +1,6 @@
 """The files of one analysis, from which the whole result can be read back."""
 
+import json
 import tempfile
 import zipfile
 from collections.abc import Collection, Iterator
@@ -20,7 +21,7 @@ from appliance.domain.result import Result, Status
 from appliance.domain.settings import Settings
 from appliance.reports.dicom import OBJECTS
 from appliance.reports.durable import sync, sync_tree
-from appliance.reports.fhir.bundle import transaction
+from appliance.reports.fhir.bundle import presented_form, transaction
 from appliance.reports.geojson import read_regions, write_regions
 from appliance.reports.parquet import read_cells, write_cells
 from appliance.reports.pdf.page import Page
@@ -71,7 +72,15 @@ def write_reports(
             from appliance.reports.dicom.objects import write_objects  # Slow to import.
 
             write_objects(result, edition, folder / DICOM, previous and previous / DICOM)
-    (folder / SUMMARY).write_text(Summary.of(result).model_dump_json(indent=2) + "\n", "utf-8")
+    summary = Summary.of(result).as_released(edition) if edition.number else Summary.of(result)
+    (folder / SUMMARY).write_text(summary.model_dump_json(indent=2) + "\n", "utf-8")
+
+
+def released_copy(folder: Path, name: str) -> bytes | None:
+    """Of a file of the machine's own that shows estimates, the same without the unreleased ones."""
+    if name == SUMMARY:
+        return read_summary(folder).as_released(Edition()).model_dump_json(indent=2).encode()
+    return presented_form(json.loads((folder / FHIR).read_bytes())) if name == PDF else None
 
 
 def read_summary(folder: Path) -> Summary:

@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 import appliance
+from appliance.domain.edition import Edition
 from appliance.domain.measurements import Measurement
 from appliance.domain.predictions import Prediction
 from appliance.domain.regions import Location, Tls
@@ -83,6 +84,16 @@ class Summary(BaseModel, frozen=True):
     measurements: Mapping[str, Value]
     predictions: Mapping[str, Prediction]
     tls: tuple[TlsRow, ...]
+
+    def as_released(self, edition: Edition) -> "Summary":
+        """Without the estimates that may not leave with this edition."""
+        predictions = {
+            name: each
+            if each.value is None or edition.releases(each)
+            else Prediction(each.name, None, "No signer has released it.")
+            for name, each in self.predictions.items()
+        }
+        return self.model_copy(update={"predictions": predictions})
 
     def as_measurements(self) -> dict[str, Measurement]:
         values = self.measurements.items()

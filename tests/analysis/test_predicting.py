@@ -19,11 +19,11 @@ from appliance.domain.errors import InputError
 from appliance.domain.measurements import Absent, Measurement
 from appliance.domain.slide import Clinical
 from appliance.inference.registry import Registry
-from appliance.reports.fhir.bundle import transaction
-from appliance.reports.folder import read_result, write_result
+from appliance.reports.fhir.bundle import presented_form, transaction
+from appliance.reports.folder import read_result, released_copy, write_result
 from appliance.slides.dicom.clinical import stated_clinical
 from tests.command import run
-from tests.documents import pdf_text, presented_form
+from tests.documents import pdf_text
 
 LUAD, LUSC = (Clinical(histology, SpecimenType.RESECTION) for histology in Histology)
 TYPICAL = {
@@ -116,6 +116,10 @@ def test_an_unticked_estimate_is_on_the_pathologists_page_and_in_nothing_that_is
     assert "% probability" in pdf_text((tmp_path / "report.pdf").read_bytes())
     sent = pdf_text(presented_form(json.loads((tmp_path / "fhir.json").read_text())))
     assert ("% probability" in sent, "not released" in sent) == (False, True)
+    assert "% probability" not in pdf_text(released_copy(tmp_path, "report.pdf"))
+    assert (
+        json.loads(released_copy(tmp_path, "result.json"))["predictions"]["pdl1"]["value"] is None
+    )
     assert b"predicted-" not in (tmp_path / "dicom" / "report.dcm").read_bytes()
 
 

@@ -38,7 +38,9 @@ def test_the_machine_is_held_against_the_readers_and_the_readers_against_each_ot
     results, tmp_path
 ):
     lines = [
-        f"s-{n};{reader};{5 * n + more}" for n in range(13) for reader, more in (("A", 2), ("B", 6))
+        f"s-{n};{reader};{5 * n + more} %"
+        for n in range(13)
+        for reader, more in (("A", 2), ("B", 6))
     ]
     (table := tmp_path / "scores.csv").write_text(
         "\n".join(["Slide;Reader;Stromal TIL percentage", *lines])

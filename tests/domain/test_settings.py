@@ -31,3 +31,9 @@ def test_a_mistake_in_the_file_is_named_not_ignored(tmp_path, text, named):
     (tmp_path / "site.toml").write_text(text + "\n")
     with pytest.raises(InputError, match=named):
         load_settings(tmp_path / "site.toml")
+
+
+def test_a_variable_that_is_one_underscore_short_is_named(monkeypatch):
+    monkeypatch.setenv("LYMPHLENS_FHIR_URL", "https://ehr.example")
+    with pytest.raises(InputError, match="LYMPHLENS_FHIR__URL"):
+        load_settings()

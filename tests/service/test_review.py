@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 
 from appliance.domain.errors import InputError
 from appliance.domain.regions import RegionKind
+from appliance.reports.fhir.bundle import presented_form
 from appliance.service.cases import CaseSummary
 from appliance.service.lifecycle import NEXT_STATUS
 from appliance.training.annotations import read_annotated
-from tests.documents import pdf_text, presented_form, resource
+from tests.documents import pdf_text, resource
 
 
 class Desk:
@@ -205,7 +206,16 @@ def test_an_estimate_is_sent_when_ticked_and_retracted_when_no_longer(lab, synth
     desk.post(
         "corrections", edit={"action": "clinical", "histology": "luad", "specimen": "resection"}
     )
+    viewer = lab.client("viewer")
+
+    def estimates(http, path=""):
+        answer = http.get(f"{desk.address}{path}").json()
+        predictions = answer.get("result", answer)["predictions"]
+        return [name for name, each in predictions.items() if each["value"] is not None]
+
+    assert (estimates(desk.http), estimates(viewer)) == (["survival_risk", "pdl1"], [])
     assert desk.post("sign", release=["pdl1"]).is_success
+    assert estimates(viewer) == estimates(viewer, "/files/result.json?version=1") == ["pdl1"]
     desk.post("amend", reason="Estimate not wanted")
     statuses = [
         [

@@ -12,10 +12,11 @@ import pytest
 from dicomweb_client import DICOMwebClient
 from pydicom import dcmread
 
+from appliance.reports.fhir.bundle import presented_form
 from appliance.service.intake.admission import files_of
 from appliance.service.lifecycle import State
 from tests.dicom_forms import changed, concatenation, level, save
-from tests.documents import pdf_text, presented_form, resource
+from tests.documents import pdf_text, resource
 from tests.needs import eventually
 from tests.peers import Front, certificate, found, orthanc, storescu
 from tests.served import Served

@@ -36,7 +36,7 @@ class Viewer {
   powers = element("div", { className: "ll-powers" });
   gallery = element("div", { className: "ll-gallery" }, strip(), strip());
   drawn = { tls: [], tumour: [], left_out: [], has_pixels: true };
-  measured = { bed: [], nodes: [], hot_spots: [] };
+  measured = { bed: [], margin: [], nodes: [], hot_spots: [] };
   outlines = L.layerGroup();
   overlays = {};
 
@@ -129,6 +129,7 @@ class Viewer {
       TLS: this.drawn.tls.length,
       "Germinal centre": this.drawn.tls.some((tls) => tls.centres.length),
       Tumour: this.measured.bed.length,
+      "Invasive margin": this.measured.margin.length,
       "Lymph node": this.measured.nodes.length,
     };
     const names = [
@@ -154,6 +155,7 @@ class Viewer {
       return L.polygon(places(rings), { color, weight: 2.5, fill: false, interactive: false, ...style }).addTo(this.outlines);
     };
     const clickable = { fill: true, fillOpacity: 0, interactive: true };
+    this.measured.margin.forEach((rings) => trace(rings, colours["Invasive margin"], { weight: 1 }, "transparent"));
     this.measured.bed.forEach((rings) => trace(rings, colours.Tumour));
     this.measured.nodes.forEach((rings) => trace(rings, colours["Lymph node"]));
     for (const [kind, title] of [["tumour", "Tumour, as drawn"], ["left_out", "Left out"]]) {

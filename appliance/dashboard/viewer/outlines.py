@@ -6,7 +6,7 @@ from typing import Any
 import shapely
 
 from appliance.analysis.revising import all_aggregates, standing
-from appliance.analysis.shapes import filled
+from appliance.analysis.shapes import filled, outlines
 from appliance.analysis.tils import HOT_SPOT_UM, hot_spots
 from appliance.domain.corrections import Corrections
 from appliance.domain.regions import RegionKind
@@ -46,6 +46,7 @@ def measured(evidence: Evidence, corrections: Corrections) -> dict[str, Any]:
         scored = result.maps.usable & ~filled(lymphoid, result.maps.usable.shape)
     return {
         "bed": [_rings(each) for each in result.outlines(RegionKind.TUMOUR)],
+        "margin": [_rings(each) for each in (outlines(tumour.margin) if tumour else ())],
         "nodes": [_rings(each) for each in result.outlines(RegionKind.LYMPH_NODE)],
         "hot_spots": [asdict(spot) for spot in hot_spots(findings.lymphocytes.counts, scored)],
         "hot_spot_um": HOT_SPOT_UM,

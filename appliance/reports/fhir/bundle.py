@@ -4,7 +4,7 @@ A conditional PUT would do as much, but Medplum allows only eight entries beside
 """
 
 import json
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from dataclasses import dataclass, field
 
 from fhir.resources.R4B.bundle import Bundle
@@ -99,6 +99,14 @@ def transaction(
     entries.put(_provenance(result, edition, targets, models), slide)
     bundle = Bundle.model_validate({"type": "transaction", "entry": entries.entries})
     return as_text(json.loads(bundle.model_dump_json()))
+
+
+def report_entry(bundle: Json) -> Json:
+    return next(e for e in bundle["entry"] if e["resource"]["resourceType"] == "DiagnosticReport")
+
+
+def presented_form(bundle: Json) -> bytes:
+    return b64decode(report_entry(bundle)["resource"]["presentedForm"][0]["data"])
 
 
 def as_text(bundle: Json) -> str:

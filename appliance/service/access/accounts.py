@@ -3,7 +3,7 @@
 import re
 import secrets
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -70,12 +70,13 @@ class Accounts:
             account.disabled = disabled
 
     def first_password(self, name: str, roles: Collection[Role]) -> str | None:
-        """A new one at every start, until some person has signed in and chosen their own."""
-        accounts = self.all()
-        if any(each.password_hash and not each.must_change for each in accounts):
+        """For a site with no person yet, and anew at every start until it has been used."""
+        people = {each.name: each for each in self.all() if each.password_hash}
+        if not people:
+            with suppress(ConflictError):
+                self.add(name, roles)
+        elif name not in people or people[name].disabled or not people[name].must_change:
             return None
-        if name not in {each.name for each in accounts}:
-            self.add(name, roles)
         return self.reset_password(name)
 
     @contextmanager

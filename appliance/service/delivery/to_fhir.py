@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from appliance.domain.edition import ReportStatus
+from appliance.reports.fhir.bundle import report_entry
 from appliance.reports.fhir.codes import Json
 from appliance.reports.folder import FHIR
 from appliance.service.errors import RejectedError
@@ -24,7 +25,7 @@ def send_to_fhir(fhir: FhirClient, reports: Path, version: Version, may_have_arr
 
 
 def _has_arrived(fhir: FhirClient, bundle: Json) -> bool:
-    entry = next(e for e in bundle["entry"] if e["resource"]["resourceType"] == "DiagnosticReport")
+    entry = report_entry(bundle)
     ours, theirs = entry["resource"], fhir.read(entry["request"]["url"]) or {}
     if (held := _issued(theirs)) is None or (issued := _issued(ours)) is None:
         return False

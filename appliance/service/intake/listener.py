@@ -82,12 +82,19 @@ class _Desk:
         except (DiskFullError, SlideRefusedError) as error:
             log.warning("An instance is refused. %s", error)
             answer.Status, answer.ErrorComment = status_of(error), str(error)[:64]
+        if event.assoc.dul not in self._spools:  # The sender hung up meanwhile.
+            self._reception.left(event.assoc)
         return answer
 
-    def close(self, event: Event) -> None:
+    def echo(self, event: Event) -> int:
+        """A sender that only keeps its association alive has finished its slide."""
         self._reception.left(event.assoc)
+        return SUCCESS
+
+    def close(self, event: Event) -> None:
         if spool := self._spools.pop(event.assoc.dul, None):
             spool.discard()
+        self._reception.left(event.assoc)
 
 
 def status_of(refusal: Exception) -> int:
@@ -108,6 +115,7 @@ def listening(settings: Listener, port: int, reception: Reception) -> Iterator[N
     handlers: list[Any] = [
         (evt.EVT_REQUESTED, desk.admit),
         (evt.EVT_C_STORE, desk.store),
+        (evt.EVT_C_ECHO, desk.echo),
         (evt.EVT_CONN_CLOSE, desk.close),
     ]
     entity.start_server((settings.host, port), False, _tls(settings), handlers)

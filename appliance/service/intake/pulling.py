@@ -62,6 +62,8 @@ class Puller:
     http: httpx2.Client
 
     def step(self) -> float:
+        if not self.site.layout.has_room:
+            raise DiskFullError
         started = time.monotonic()
         listed = self._list()
         pause = max(
@@ -130,8 +132,6 @@ class Puller:
             session.get_one(PulledSeries, series.slide_id).instances = len(uids)
 
     def _fetch_instance(self, url: str) -> None:
-        if not self.site.layout.has_room:
-            raise DiskFullError
         with (
             peers.reaching(NAME),
             self.http.stream("GET", url, headers={"Accept": AS_STORED}) as got,

@@ -9,6 +9,7 @@ from appliance.analysis.predicting import Predictors
 from appliance.analysis.revising import revised
 from appliance.analysis.tiling import Crew
 from appliance.domain.corrections import Corrections, Draw, Edit, Erase, JudgeTls
+from appliance.domain.edition import Edition
 from appliance.domain.result import Result
 from appliance.domain.slide import Clinical
 from appliance.inference.registry import Registry
@@ -54,11 +55,12 @@ class Drafts:
             raise ConflictError(f"The slide is {slide.state}, and has no result.")
         return self._shelf.get(slide.report)
 
-    def shown(self, slide: SlideRecord) -> Summary:
+    def shown(self, slide: SlideRecord, only_released: bool = False) -> Summary:
         """A signed report stays as it was signed, whatever packs have been activated since."""
         if slide.status in SIGNED and not slide.is_changed and (issued := self._issued(slide)):
             return read_summary(self._site.layout.reports / issued.folder)
-        return self.summary(slide, corrections_of(slide))
+        summary = self.summary(slide, corrections_of(slide))
+        return summary.as_released(Edition()) if only_released else summary
 
     def summary(self, slide: SlideRecord, corrections: Corrections) -> Summary:
         """Until somebody changes something, it is the machine's own, and no cell is read."""

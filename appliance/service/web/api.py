@@ -59,12 +59,14 @@ def search(asked: shapes.Search, service: Served, who: Who) -> list[SlideRow]:
 
 
 @router.get("/slides/{slide_id}")
-def slide(slide: Viewed, service: Served) -> SlideDetail:
+def slide(slide: Viewed, service: Served, who: Who) -> SlideDetail:
     """With its result as corrected so far, its versions and their deliveries."""
     return SlideDetail(
         slide=SlideRow.model_validate(slide),
         hold=service.signing.obstacle(slide),
-        result=service.drafts.shown(slide) if slide.report else None,
+        result=service.drafts.shown(slide, not who.may(Permission.REVIEW))
+        if slide.report
+        else None,
         corrections=corrections_of(slide),
         versions=[VersionRow.model_validate(v) for v in service.worklist.versions(slide.id)],
         deliveries=[
@@ -76,7 +78,7 @@ def slide(slide: Viewed, service: Served) -> SlideDetail:
 @router.get("/slides/{slide_id}/files/{name:path}", response_class=FileResponse)
 def file(
     slide: Viewed, name: str, service: Served, who: Who, version: int | None = None
-) -> FileResponse:
+) -> Response:
     """A file of the machine's own result, or of a version."""
     folders = {each.number: each.folder for each in service.worklist.versions(slide.id)}
     folder = slide.report if version is None else folders.get(version)
@@ -86,7 +88,11 @@ def file(
     detail = name if version is None else f"{name} of version {version}"
     service.site.audit.record(who.name, Action.EXPORT, slide.id, detail)
     saved_as = f"{slide.id[:8]}-{f'v{version}-' if version else ''}{path.name}"
-    return FileResponse(path, media_type=DOWNLOADS[name], filename=saved_as)
+    headers = {"Content-Disposition": f'attachment; filename="{saved_as}"'}
+    is_restricted = version is None and not who.may(Permission.REVIEW)
+    if is_restricted and (content := files.released_copy(path.parent, name)):
+        return Response(content, 200, headers, DOWNLOADS[name])
+    return FileResponse(path, 200, headers, DOWNLOADS[name])
 
 
 @router.post("/slides/{slide_id}/corrections", dependencies=REVIEW)
