@@ -1,16 +1,19 @@
 """Scanners' own formats, through OpenSlide."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import openslide
 
 from appliance.domain.geometry import Box, Rgb, Spacing
 from appliance.domain.slide import SlideInfo
+from appliance.slides import tiff
 from appliance.slides.plain import file_id, on_glass
 from appliance.slides.refusals import damaged, no_scale
-from appliance.slides.slide import Slide
+from appliance.slides.slide import Level, Slide
 
 SUFFIXES = {".bif", ".czi", ".mrxs", ".ndpi", ".scn", ".svs", ".svslide", ".tif", ".tiff", ".vms"}
 
@@ -47,15 +50,25 @@ def open_vendor(path: Path, mpp: float | None) -> Slide:
         except openslide.OpenSlideError as error:
             raise damaged("The slide file is truncated or damaged, or lacks a part") from error
         spacing = _stated_spacing(file) if mpp is None else Spacing.square(mpp)
-        levels = [
+        levels: list[Level] = [
             VendorLevel(file, index, Spacing(spacing.x_um * downsample, spacing.y_um * downsample))
             for index, downsample in enumerate(file.level_downsamples)
         ]
         vendor = file.properties[openslide.PROPERTY_NAME_VENDOR]
+        if vendor in tiff.VENDORS:
+            levels = _read_directly(levels, resources.enter_context(path.open("rb")))
         source = "header" if mpp is None else "given"
         info = SlideInfo(file_id(path), vendor, *file.dimensions, spacing, source, scanner=vendor)  # type: ignore[arg-type]
         profile = file.color_profile.tobytes() if file.color_profile else None
         return Slide(info, levels, profile, resources.pop_all())
+
+
+def _read_directly(levels: Sequence[Level], file: BinaryIO) -> list[Level]:
+    directories = tiff.tiled_directories(file)
+    return [
+        tiff.tiff_level(file, directories.get(level.bounds, {}), level.spacing) or level
+        for level in levels
+    ]
 
 
 def _stated_spacing(file: openslide.OpenSlide) -> Spacing:

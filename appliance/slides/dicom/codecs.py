@@ -13,10 +13,12 @@ from pydicom.pixels.processing import convert_color_space
 
 from appliance.domain.geometry import Box, Rgb
 from appliance.slides.dicom.header import Header, text
+from appliance.slides.dicom.wavelets import halved
 from appliance.slides.refusals import damaged, not_brightfield, unsupported
 from appliance.slides.slide import shrink
 
 JPEG = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
+JPEG_2000 = (uid.JPEG2000Lossless, uid.JPEG2000)
 UNCOMPRESSED = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
 JPEG_XL = ("1.2.840.10008.1.2.4.110", "1.2.840.10008.1.2.4.112")
 CODECS: dict[str, str] = {
@@ -55,6 +57,8 @@ class Decoder:
         try:
             if self.syntax in JPEG:
                 rgb = self._jpeg(frame, expected)
+            elif reduction > 1 and self.syntax in JPEG_2000 and (half := halved(frame)):
+                rgb = shrink(self._whole(half), reduction // 2)
             else:
                 rgb = shrink(self._whole(frame), reduction)
         except (ValueError, RuntimeError) as error:
