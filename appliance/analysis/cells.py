@@ -1,6 +1,7 @@
 """Find every nucleus in the tissue, once."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import shapely
 from numpy.typing import NDArray
 
 from appliance.analysis.tiling import Crew, plan_batches, read_batch
-from appliance.domain.cells import RADIUS_STEP_UM, CellKind, Cells
+from appliance.domain.cells import RADIUS_STEP_UM, RAYS, CellKind, Cells
 from appliance.domain.geometry import Box, Mask, Rgb
 from appliance.domain.maps import values_at
 from appliance.inference.network import Network
@@ -17,6 +18,10 @@ from appliance.slides.slide import Slide
 SEAM_PX = 4.0
 """Two tiles can place one nucleus a little apart, each beyond its own edge. So both keep what lies
 this near their seam, and of two reports this close the weaker goes."""
+_ROW = np.dtype(
+    [("xy_um", "f4", 2), ("score", "f4"), ("kind", "u1"), ("steps", "u1", RAYS), ("seam_of", "u4")]
+)
+"""A nucleus while millions are gathered. `seam_of` is its tile's number if it is near the edge."""
 
 
 def find_cells(
@@ -31,30 +36,30 @@ def find_cells(
     um, halo = manifest.input.um_per_px, manifest.input.halo_px
     view, spacing = slide.view(um), slide.info.spacing
     size_um = spacing.to_um((slide.info.width_px, slide.info.height_px))
+    batches = plan_batches(tissue, network)
+    number_of = {tile: number for number, tile in enumerate(chain(*batches), start=1)}
 
-    def detect(tiles: Sequence[Box]) -> list[tuple[Cells, Mask]]:
+    def detect(tiles: Sequence[Box]) -> NDArray[np.void]:
         rgb = read_batch(view, tiles, halo)
-        found = network.run({"rgb": rgb, "threshold": np.array(manifest.thresholds["centre"], "f")})
-        kinds = decide_kinds(found["kind"], manifest.thresholds["lymphocyte"])
-        radii_um = (found["radii"] * (um / RADIUS_STEP_UM)).round().clip(1, 255) * RADIUS_STEP_UM
-        parts = []
         for index, tile in enumerate(tiles):
             inspect(tile, rgb[index, halo:-halo, halo:-halo])
-            xy = found["xy"] + np.array(tile.grown(halo)[:2], np.float32)
-            inside = np.minimum(xy - tile[:2], tile[2:] - xy).min(axis=1)
-            keep = (found["image"] == index) & (inside > -SEAM_PX)
-            keep &= ((xy >= 0) & (xy * um < size_um)).all(axis=1) & values_at(tissue, xy * um)
-            cells = Cells(xy * um, kinds, found["score"], radii_um, spacing)
-            parts.append((cells[keep], inside[keep] < 2 * SEAM_PX))
-        return parts
+        found = network.run({"rgb": rgb, "threshold": np.array(manifest.thresholds["centre"], "f")})
+        own = np.array(tiles, np.float32)[found["image"]]
+        xy = found["xy"] + (own[:, :2] - halo)
+        inside = np.minimum(xy - own[:, :2], own[:, 2:] - xy).min(axis=1)
+        rows = np.empty(len(xy), _ROW)
+        rows["xy_um"], rows["score"] = xy * um, found["score"]
+        rows["kind"] = decide_kinds(found["kind"], manifest.thresholds["lymphocyte"])
+        rows["steps"] = (found["radii"] * (um / RADIUS_STEP_UM)).round().clip(1, 255)
+        numbers = np.array([number_of[tile] for tile in tiles])[found["image"]]
+        rows["seam_of"] = np.where(inside < 2 * SEAM_PX, numbers, 0)
+        on_slide = ((xy >= 0) & (xy * um < size_um)).all(axis=1)
+        return rows[(inside > -SEAM_PX) & on_slide & values_at(tissue, xy * um)]
 
-    batches = crew.map("Finding cells", detect, plan_batches(tissue, network))
-    parts = [part for batch in batches for part in batch]
-    interiors = [cells[~near_seam] for cells, near_seam in parts]
-    seams = [cells[near_seam] for cells, near_seam in parts]
-    del parts
-    tile_of = np.repeat(np.arange(len(seams)), [len(cells) for cells in seams])
-    return Cells.join([*interiors, _single(Cells.join(seams, spacing), tile_of, um)], spacing)
+    rows = np.concatenate([np.empty(0, _ROW), *crew.map("Finding cells", detect, batches)])
+    rows = np.delete(rows, _doubles(rows, SEAM_PX * um))
+    xy_um, kinds, score = (rows[name].copy() for name in ("xy_um", "kind", "score"))
+    return Cells(xy_um, kinds, score, rows["steps"] * np.float32(RADIUS_STEP_UM), spacing)
 
 
 def decide_kinds(chances: NDArray[Any], lymphocyte_threshold: float) -> NDArray[np.uint8]:
@@ -65,9 +70,10 @@ def decide_kinds(chances: NDArray[Any], lymphocyte_threshold: float) -> NDArray[
     return kinds.astype(np.uint8)
 
 
-def _single(cells: Cells, tile_of: NDArray[np.intp], um: float) -> Cells:
-    points = shapely.points(cells.xy_um)
-    one, another = shapely.STRtree(points).query(points, "dwithin", distance=SEAM_PX * um)
-    rank = np.argsort(np.argsort(cells.score, kind="stable"))
-    doubles = one[(tile_of[one] != tile_of[another]) & (rank[one] < rank[another])]
-    return cells[~np.isin(np.arange(len(cells)), doubles)]
+def _doubles(rows: NDArray[np.void], within_um: float) -> NDArray[np.intp]:
+    """Which rows repeat a stronger one from another tile."""
+    seam = np.flatnonzero(rows["seam_of"])
+    points, tile_of = shapely.points(rows["xy_um"][seam]), rows["seam_of"][seam]
+    one, another = shapely.STRtree(points).query(points, "dwithin", distance=within_um)
+    rank = np.argsort(np.argsort(rows["score"][seam], kind="stable"))
+    return np.asarray(seam[one[(tile_of[one] != tile_of[another]) & (rank[one] < rank[another])]])

@@ -84,6 +84,7 @@ def open_session(graph: bytes, provider: str) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False  # A plan per input shape would never be used twice.
+    options.enable_cpu_mem_arena = False  # Each network would hold its peak until the process ends.
     options.log_severity_level = 3
     providers: list[Any] = [CPU]
     if provider == CUDA and CUDA in onnxruntime.get_available_providers():
