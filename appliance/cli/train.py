@@ -48,6 +48,12 @@ def cells(
     source: Annotated[
         list[str] | None, typer.Option(help="Use only this source; may be repeated.")
     ] = None,
+    unlabelled: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True, file_okay=False, help="Images on which a larger network teaches this one."
+        ),
+    ] = None,
     steps: Steps = 20_000,
     seed: Seed = 0,
     version: VersionOption = "",
@@ -58,7 +64,7 @@ def cells(
 
     with progress_bars() as progress:
         schedule = _schedule(steps, seed, checkpoint)
-        _announce(train_cells(folders, out, schedule, version, source or (), progress))
+        _announce(train_cells(folders, out, schedule, version, source or (), unlabelled, progress))
 
 
 @app.command()

@@ -55,10 +55,17 @@ def export(
 
 
 def quantise(path: Path, examples: Iterable[Mapping[str, NDArray[Any]]]) -> Graph:
-    """With 8-bit convolutions, but for the last, whose steps would tie neighbouring peaks."""
+    """In 8 bits up to the layer that gives the logits, whose steps would tie neighbouring peaks.
+
+    That is the first matrix product or, where there is none, the last convolution.
+    """
     model = onnx.load(path)
     nodes = list(model.graph.node)
-    convolutions = [index for index, node in enumerate(nodes) if node.op_type == "Conv"]
+    convolutions, products = (
+        [index for index, node in enumerate(nodes) if node.op_type == kind]
+        for kind in ("Conv", "Gemm")
+    )
+    end = products[0] if products else convolutions[-1]
     target = path.with_suffix(".int8.onnx")
     logging.disable(logging.WARNING)  # It advises a preparation that the exporter has done.
     try:
@@ -66,7 +73,7 @@ def quantise(path: Path, examples: Iterable[Mapping[str, NDArray[Any]]]) -> Grap
             model,
             target,
             _Examples(examples),
-            nodes_to_quantize=[node.name for node in nodes[convolutions[0] : convolutions[-1]]],
+            nodes_to_quantize=[node.name for node in nodes[convolutions[0] : end]],
             activation_type=quantization.QuantType.QUInt8,
             per_channel=True,
             # Seven-bit weights cannot overflow on CPUs without VNNI, so all CPUs count alike.

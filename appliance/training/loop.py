@@ -22,9 +22,20 @@ class Schedule:
     checkpoint: Path | None = None
     """Written as training goes; a run that finds it carries on from there."""
 
+    def stage(self, name: str, share: float) -> "Schedule":
+        """A further run, this long relative to the first, with a checkpoint of its own."""
+        checkpoint = self.checkpoint and self.checkpoint.with_suffix(f".{name}.pt")
+        return Schedule(max(round(share * self.steps), 1), self.seed, checkpoint)
+
 
 def training_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def half_precision(device: torch.device) -> torch.autocast:
+    """Without the hardware, bfloat16 is emulated and several times slower than single precision."""
+    native = device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device.type, torch.bfloat16, enabled=native)
 
 
 def optimise(
@@ -38,8 +49,6 @@ def optimise(
     device = training_device()
     network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
-    # Without the hardware, bfloat16 is emulated and several times slower than single precision.
-    half = device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
     for step in range(_resume(network, optimiser, schedule), schedule.steps):
         # Seeding each step makes a resumed run equal to one that was never stopped.
         random = np.random.default_rng((schedule.seed, step))
@@ -47,7 +56,7 @@ def optimise(
         done = (step + 1) / schedule.steps
         for group in optimiser.param_groups:
             group["lr"] = learning_rate * min(done / 0.03, 1 - step / schedule.steps)
-        with torch.autocast(device.type, torch.bfloat16, enabled=half):
+        with half_precision(device):
             value = loss(random)
         optimiser.zero_grad()
         value.backward()

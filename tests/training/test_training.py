@@ -1,6 +1,7 @@
 """A few steps on drawn tissue: enough to show that each command makes a pack that runs."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,11 +9,18 @@ import pytest
 import shapely
 import torch
 from PIL import Image
+from scipy.spatial import KDTree
 
 import appliance
 from appliance.domain.errors import InputError
-from appliance.training.cells.fit import fit_network
-from appliance.training.cells.labels import _index, load_images
+from appliance.inference.network import CPU, open_session
+from appliance.training.cells.batches import CENTRE_SIGMA_PX, Batches
+from appliance.training.cells.fit import distil, fit_network
+from appliance.training.cells.frozen import FrozenCellNetwork
+from appliance.training.cells.labels import _index, load_images, load_unlabelled
+from appliance.training.cells.network import CellNetwork, find_peaks, weigh_by_score
+from appliance.training.cells.recipe import OUTPUTS
+from appliance.training.freeze import export
 from appliance.training.loop import Schedule
 from appliance.training.tally import Tally
 from appliance.training.tls.scoring import match
@@ -52,6 +60,54 @@ def test_a_sites_labels_give_a_cell_pack_that_can_be_scored_and_activated(
     run("models", "activate", tmp_path / "pack")
     assert not np.array_equal(appliance.detect_cells(small_rgb, 0.5).xy, shipped.xy)
     assert str(tmp_path.parent).encode() not in (tmp_path / "pack" / "cells.onnx").read_bytes()
+
+
+def test_a_teacher_instructs_a_deeper_network_on_unlabelled_images(labels, tmp_path, monkeypatch):
+    """The teacher starts from random weights, so that the test downloads nothing."""
+    monkeypatch.setattr("appliance.training.resnet.ResNet.start_from_imagenet", lambda _: None)
+    images = load_images([labels], ["train"])[:1]
+    network = fit_network(images, schedule := Schedule(3, 0, tmp_path / "run.pt"))
+    before = {name: value.clone() for name, value in network.state_dict().items()}
+    distil(network, images, load_unlabelled(labels)[:1], schedule)
+    assert set(before) < set(network.state_dict())
+    assert not torch.equal(before["centres.weight"], network.centres.weight)
+    assert all(value.isfinite().all() for value in network.state_dict().values())
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "run.pt",
+        "run.teacher.pt",
+        "run.pupil.pt",
+    }
+
+
+def test_a_teachers_map_stays_on_its_nuclei_in_any_crop(labels):
+    """Or the network would be taught to find nuclei beside themselves."""
+    image = load_images([labels], ["train"])[0]
+    points = np.moveaxis(np.mgrid[:128, :128][::-1], 0, 2) * 2 + 0.5
+    peaks = 255 * np.exp(-0.5 * (KDTree(image.xy).query(points)[0] / CENTRE_SIGMA_PX) ** 2)
+    taught = replace(image, taught=np.dstack([peaks] * 7).astype(np.uint8))
+    batch = Batches([taught]).draw(np.random.default_rng(0))
+    known = batch.centres_known[:, 0]
+    assert np.corrcoef(batch.taught[..., 0][known], batch.centres[:, 0][known])[0, 1] > 0.98
+
+
+def test_the_frozen_graph_gives_the_answers_of_the_network(labels, tmp_path):
+    torch.manual_seed(0)
+    network, image = CellNetwork().eval(), load_images([labels], ["train"])[0].rgb
+    rgb, threshold = torch.tensor(np.stack([image[:96], image[-96:]])), torch.tensor(0.001)
+    example = {"rgb": rgb[:, :64, :80].contiguous(), "threshold": threshold}
+    export(FrozenCellNetwork(network), example, OUTPUTS, tmp_path / "cells.onnx")
+    session = open_session((tmp_path / "cells.onnx").read_bytes(), CPU)
+    found = session.run(
+        ["image", "xy", "kind"], {"rgb": rgb.numpy(), "threshold": threshold.numpy()}
+    )
+    with torch.no_grad():
+        centres, pyramid = network(rgb)
+        index, xy, score = find_peaks(centres, threshold)
+        kind = weigh_by_score(network.describe(pyramid, index, xy).kind_logits, score).softmax(1)
+    distance, nearest = KDTree(np.column_stack(found[:2])).query(np.column_stack([index, xy]))
+    same = distance < 0.05
+    assert same.mean() > 0.98
+    np.testing.assert_allclose(found[2][nearest[same]], kind[same], rtol=1e-3)
 
 
 def test_a_resumed_run_equals_one_that_never_stopped(labels, tmp_path, monkeypatch):
@@ -115,7 +171,7 @@ def test_embeddings_are_exported_per_tls(synthetic_slide, tmp_path):
 def test_masks_train_a_compartment_pack(drawing, tmp_path, monkeypatch):
     """From random weights, so that the test downloads nothing."""
     monkeypatch.setattr(
-        "appliance.training.compartments.network.CompartmentNetwork.start_from_imagenet",
+        "appliance.training.resnet.ResNet.start_from_imagenet",
         lambda _: None,
     )
     rgb = drawing.rgb[800:2000:2, 800:2000:2]

@@ -29,7 +29,7 @@ NO_KIND = -1
 
 
 class Batch(NamedTuple):
-    """`rgb` holds the first view of every crop and then the second; the labels serve both."""
+    """`rgb` holds the first view of every crop, then the next; the labels serve them all."""
 
     rgb: Tensor
     centres: Tensor
@@ -40,11 +40,16 @@ class Batch(NamedTuple):
     xy: Tensor
     kind_code: Tensor
     radii: Tensor
+    taught: Tensor
+    """The teacher's chances, channels last. It has none where there is no teacher."""
 
 
 class Batches:
-    def __init__(self, images: Sequence[LabelledImage]) -> None:
-        self._images = images
+    def __init__(
+        self, images: Sequence[LabelledImage], strengths: Sequence[float] = (0.5, 1.0)
+    ) -> None:
+        """Each crop is seen once per strength of restaining."""
+        self._images, self._strengths = images, strengths
         areas = np.array([image.rgb.size for image in images])
         totals: Counter[str] = Counter()
         for image in images:
@@ -58,7 +63,7 @@ class Batches:
         rgb, *labels = (np.concatenate(column) for column in zip(*crops, strict=True))
         views = [
             rescan(restain(crop, random, strength), random)
-            for strength in (0.5, 1.0)
+            for strength in self._strengths
             for crop in rgb
         ]
         arrays = (np.stack(views), *labels)
@@ -79,10 +84,12 @@ def _crop(image: LabelledImage, place: int, random: Generator) -> tuple[NDArray[
     )
     xy = image.xy @ view[:, :2].T + view[:, 2] + 0.5
     rows = np.flatnonzero(((xy > -8) & (xy < CROP_PX + 8)).all(axis=1))
+    taught = _taught(image, view)
     if random.random() < 0.08:
         rgb, covered = _soot(rgb, random)
         x, y = xy[rows].astype(np.intp).clip(0, CROP_PX - 1).T
         rows = rows[~covered[y, x]]
+        taught[covered[::CENTRE_STRIDE, ::CENTRE_STRIDE], :1] = 0
     distance = KDTree(xy[rows]).query(_MAP_POINTS, distance_upper_bound=12)[0]
     original = (_MAP_POINTS - 0.5 - view[:, 2]) @ np.linalg.inv(view[:, :2]).T
     known = ((original > 1) & (original < size - 2)).all(axis=2) & (image.mostly is None)
@@ -99,7 +106,17 @@ def _crop(image: LabelledImage, place: int, random: Generator) -> tuple[NDArray[
         xy[rows] + random.normal(0, 0.8, (len(rows), 2)),
         image.kind_code[rows],
         image.radii(rows, view[:, :2]),
+        taught[None],
     )
+
+
+def _taught(image: LabelledImage, view: NDArray[np.float64]) -> NDArray[np.float32]:
+    if image.taught is None:
+        return np.empty((_MAP_PX, _MAP_PX, 0), np.float32)
+    linear, middle = view[:, :2], np.full(2, (CENTRE_STRIDE - 1) / 2)
+    on_map = np.column_stack([linear, (linear @ middle + view[:, 2] - middle) / CENTRE_STRIDE])
+    warped = cv2.warpAffine(image.taught, on_map, (_MAP_PX, _MAP_PX), borderMode=cv2.BORDER_REFLECT)
+    return np.asarray(warped, np.float32) / np.float32(255)
 
 
 def _soot(rgb: Rgb, random: Generator) -> tuple[Rgb, Mask]:

@@ -17,6 +17,8 @@ from appliance.domain.geometry import Rgb
 from appliance.tables.rows import Lower, Number, Split, read_rows
 
 UNKNOWN_KIND = -1
+UNLABELLED = "unlabelled"
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff")
 VALIDATION_SHARE = 0.12
 LONGEST_RADIUS_PX = 40
 
@@ -45,6 +47,7 @@ SOURCES = {
     "atlas_lung": Source(
         0.045, None, False, "Pathology Atlas, Balci; model-labelled fields", "MIT"
     ),
+    UNLABELLED: Source(0.25, 1),
     "lc25000": Source(0.025, None, False, "LC25000, Borkowski 2019", "research use (unconfirmed)"),
 }
 
@@ -79,6 +82,8 @@ class LabelledImage:
     source_name: str
     split: Split
     organ: str
+    taught: NDArray[np.uint8] | None = None
+    """A teacher's chances on the centre map's grid, out of 255: of a centre, then each head's."""
 
     @property
     def source(self) -> Source:
@@ -116,6 +121,21 @@ def load_images(
     ]
 
 
+def load_unlabelled(folder: Path) -> list[LabelledImage]:
+    """Every image in the folder, as one with no nucleus marked and no pixel known to be empty."""
+    paths = sorted(path for path in folder.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES)
+    if not paths:
+        raise InputError(f"{folder} holds no image.")
+    xy, kinds = np.empty((0, 2)), np.empty(0, int)
+    return [
+        LabelledImage(_rgb(path), xy, kinds, None, None, UNLABELLED, "train", "") for path in paths
+    ]
+
+
+def _rgb(path: Path) -> Rgb:
+    return np.asarray(Image.open(path).convert("RGB"))
+
+
 def _index(folder: Path) -> Iterator[_IndexRow]:
     """The rows, with some whole patients of each source moved from training to validation."""
     rows = read_rows(folder / "index.csv", _IndexRow)
@@ -140,7 +160,7 @@ def _load(folder: Path, row: _IndexRow) -> LabelledImage:
     nuclei = [] if row.mostly else read_rows(path.with_suffix(".csv"), _NucleusRow)
     outlines = path.with_suffix(".png")
     return LabelledImage(
-        rgb=np.asarray(Image.open(path).convert("RGB")),
+        rgb=_rgb(path),
         xy=np.array([(nucleus.x, nucleus.y) for nucleus in nuclei]).reshape(-1, 2),
         kind_code=np.array(
             [n.kind.code if isinstance(n.kind, CellKind) else UNKNOWN_KIND for n in nuclei], int

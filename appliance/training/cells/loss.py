@@ -6,7 +6,14 @@ from torch.nn import functional
 
 from appliance.domain.cells import CellKind
 from appliance.training.cells.batches import CROPS, Batch
-from appliance.training.cells.network import TYPICAL_RADIUS_PX, CellNetwork, find_peaks
+from appliance.training.cells.network import (
+    CENTRE_STRIDE,
+    TYPICAL_RADIUS_PX,
+    CellModel,
+    Description,
+    find_peaks,
+    weigh_by_score,
+)
 
 CENTRE_WEIGHT = 12.0
 """The centre loss is a mean over pixels, most of them empty, so it needs lifting."""
@@ -21,27 +28,36 @@ FIELD_KINDS = (
 """What to expect of a small and of a large nucleus, in a field that is mostly of each kind."""
 LARGE_RADIUS_PX = (5.2, 4.2, 4.2)
 FIELD_WEIGHT = 0.06
+DRIFT_WEIGHT = 2.0
 
 
-def cell_loss(network: CellNetwork, batch: Batch) -> Tensor:
+def cell_loss(network: CellModel, batch: Batch) -> Tensor:
     centres, pyramid = network(batch.rgb)
     centres = centres.float()
-    both_views = torch.cat([batch.image, batch.image + CROPS])
-    described = network.describe(pyramid, both_views, batch.xy.repeat(2, 1))
-    kind, inflammatory, log_radii = (part.unflatten(0, (2, -1)) for part in described)
-    return (
-        CENTRE_WEIGHT * _centre_loss(centres.unflatten(0, (2, -1)), batch)
+    kind, inflammatory, log_radii = _in_each_view(network, pyramid, batch.image, batch.xy)
+    loss = (
+        CENTRE_WEIGHT * _centre_loss(centres.unflatten(0, (-1, CROPS)), batch)
         + _kind_loss(kind, inflammatory, batch)
         + _outline_loss(log_radii, batch.radii)
         + _field_loss(network, centres, pyramid, batch)
     )
+    return loss + _taught_loss(network, centres, pyramid, batch) if batch.taught.numel() else loss
+
+
+def _in_each_view(
+    network: CellModel, pyramid: list[Tensor], image: Tensor, xy: Tensor
+) -> Description:
+    views = len(pyramid[0]) // CROPS
+    images = torch.cat([image + view * CROPS for view in range(views)])
+    described = network.describe(pyramid, images, xy.repeat(views, 1))
+    return Description(*(part.unflatten(0, (views, len(xy))) for part in described))
 
 
 def _centre_loss(logits: Tensor, batch: Batch) -> Tensor:
     error = functional.binary_cross_entropy_with_logits(
         logits, batch.centres.expand_as(logits), batch.centres_known.float()
     )
-    return error + AGREEMENT_WEIGHT * functional.mse_loss(*logits.sigmoid())
+    return error + AGREEMENT_WEIGHT * _disagreement(logits.sigmoid()).mean()
 
 
 def _kind_loss(kind: Tensor, inflammatory: Tensor, batch: Batch) -> Tensor:
@@ -55,7 +71,7 @@ def _kind_loss(kind: Tensor, inflammatory: Tensor, batch: Batch) -> Tensor:
     losses = (
         _cross_entropy(kind, as_kinds) * known * torch.where(broad, 0.3, 1.0)
         + _cross_entropy(inflammatory, as_labelled) * known * torch.where(broad, 0.7, 0.1)
-        + AGREEMENT_WEIGHT * _disagreement(kind)
+        + AGREEMENT_WEIGHT * _disagreement(kind.softmax(dim=2)).sum(dim=1)
     )
     return losses.sum() / max(len(losses), 100)
 
@@ -66,15 +82,12 @@ def _outline_loss(log_radii: Tensor, radii: Tensor) -> Tensor:
     return error.abs().sum() / max(error.numel(), 1000)
 
 
-def _field_loss(
-    network: CellNetwork, centres: Tensor, pyramid: list[Tensor], batch: Batch
-) -> Tensor:
+def _field_loss(network: CellModel, centres: Tensor, pyramid: list[Tensor], batch: Batch) -> Tensor:
     """In fields without points, class whichever nuclei the network finds by itself."""
     fields = (batch.mostly >= 0).nonzero()[:, 0]
     found, xy, _ = find_peaks(centres.detach()[fields], 0.25)
     image = fields[found]
-    described = network.describe(pyramid, torch.cat([image, image + CROPS]), xy.repeat(2, 1))
-    kind, _, log_radii = (part.unflatten(0, (2, len(xy))) for part in described)
+    kind, _, log_radii = _in_each_view(network, pyramid, image, xy)
     mostly, radius = (
         batch.mostly[image],
         log_radii.detach().exp().mean(dim=(0, 2)) * TYPICAL_RADIUS_PX,
@@ -85,10 +98,41 @@ def _field_loss(
     return FIELD_WEIGHT * (losses / image.bincount()[image].clamp(min=20)).sum()
 
 
+def _taught_loss(
+    network: CellModel, centres: Tensor, pyramid: list[Tensor], batch: Batch
+) -> Tensor:
+    """Give the teacher's answers, at the nuclei that the network finds by itself."""
+    views = centres.unflatten(0, (-1, CROPS))
+    image, xy, _ = find_peaks(views.detach().mean(dim=0), 0.2)
+    x, y = (xy / CENTRE_STRIDE).long().clamp(max=views.shape[-1] - 1).unbind(dim=1)
+    kind, inflammatory, _ = _in_each_view(network, pyramid, image, xy)
+    as_kind, as_inflammatory = batch.taught[image, y, x, 1:].chunk(2, dim=1)
+    classes = _cross_entropy(kind, as_kind) + 0.5 * _cross_entropy(inflammatory, as_inflammatory)
+    drift = _drift(weigh_by_score(kind, views[:, image, 0, y, x].sigmoid()), image)
+    maps = functional.binary_cross_entropy_with_logits(
+        views, batch.taught[:, None, ..., 0].expand_as(views)
+    )
+    return CENTRE_WEIGHT * maps + (classes.sum() + DRIFT_WEIGHT * drift) / max(len(xy), 100)
+
+
+def _drift(logits: Tensor, image: Tensor) -> Tensor:
+    """How far each crop's doubtful lymphocytes move together from one view to the other.
+
+    Cells that flip at random cancel in a slide's count; a stain that tips them all does not.
+    """
+    log_odds = logits[..., 0] - logits[..., 1:].logsumexp(dim=2)
+    chance = log_odds.detach().sigmoid().mean(dim=0)
+    doubt = chance * (1 - chance)
+    moved, weight = (
+        doubt.new_zeros(CROPS).index_add(0, image, doubt * value)
+        for value in (log_odds[0] - log_odds[-1], 1)
+    )
+    return (moved.square() / (weight + 0.5)).sum()
+
+
 def _cross_entropy(logits: Tensor, expected: Tensor) -> Tensor:
     return -(logits.log_softmax(dim=2) * expected).sum(dim=2).mean(dim=0)
 
 
-def _disagreement(logits: Tensor) -> Tensor:
-    first, second = logits.softmax(dim=2)
-    return (first - second).square().sum(dim=1)
+def _disagreement(chances: Tensor) -> Tensor:
+    return (chances[0] - chances[-1]).square()

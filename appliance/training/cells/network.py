@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from appliance.domain.cells import RAYS, CellKind
-from appliance.training.layers import Merge, convolution, stage
+from appliance.training.layers import Merge, Residual, convolution, stage
 
 CENTRE_STRIDE = 2
 COARSEST_STRIDE = 16
@@ -19,6 +19,11 @@ PEAK_WINDOW = 5
 """Centres closer than this many map cells (3 µm along an axis) are one nucleus."""
 
 TYPICAL_RADIUS_PX = 7.0
+GREY, LEVEL = 160, 1 / 64
+"""The intensity that the network sees as zero, and what it sees of each level more."""
+TYPICAL_SCORE, SCORE_POWER = 0.6, 3.0
+"""People pass over faint nuclei, so a weak peak is seldom a marked lymphocyte, whatever it looks
+like. The power is from a logistic fit to the training images."""
 
 
 class Description(NamedTuple):
@@ -28,33 +33,27 @@ class Description(NamedTuple):
     log_radii: Tensor
 
 
-class CellNetwork(nn.Module):
-    def __init__(self) -> None:
+class CellModel(nn.Module):
+    """The heads that turn features at strides of 4, 8 and 16 into nuclei."""
+
+    def __init__(self, widths: tuple[int, int, int]) -> None:
         super().__init__()
-        self.stem = convolution(3, 16, kernel=4, stride=2)
-        self.down4 = stage(16, 32)
-        self.down8 = stage(32, 64)
-        self.down16 = stage(64, 96, depth=2)
-        self.up8 = Merge(96, 64)
-        self.up4 = Merge(64, 32)
-        self.centres = nn.Conv2d(32, CENTRE_STRIDE**2, 1)
+        self.centres = nn.Conv2d(widths[0], CENTRE_STRIDE**2, 1)
         nn.init.constant_(self.centres.bias, -4.0)  # type: ignore[arg-type]
         self.head = nn.Sequential(
-            nn.Linear(32 + 64 + 96, 128),
+            nn.Linear(sum(widths), 128),
             nn.ReLU(),
             nn.Dropout(0.1),
             nn.Linear(128, 2 * len(CellKind) + RAYS),
         )
 
+    def features(self, rgb: Tensor) -> list[Tensor]:
+        raise NotImplementedError
+
     def forward(self, rgb: Tensor) -> tuple[Tensor, list[Tensor]]:
         """Centre logits and the feature pyramid of 8-bit images, batch by height by width by 3."""
-        image = rgb.permute(0, 3, 1, 2).float() * (1 / 64) - 2.5
-        by4 = self.down4(self.stem(image))
-        by8 = self.down8(by4)
-        by16 = self.down16(by8)
-        by8 = self.up8(by16, by8)
-        by4 = self.up4(by8, by4)
-        return functional.pixel_shuffle(self.centres(by4), CENTRE_STRIDE), [by4, by8, by16]
+        pyramid = self.features(rgb)
+        return functional.pixel_shuffle(self.centres(pyramid[0]), CENTRE_STRIDE), pyramid
 
     def describe(self, pyramid: list[Tensor], image: Tensor, xy: Tensor) -> Description:
         """Class and outline of the nuclei at `xy`, each in the batch's `image`."""
@@ -64,6 +63,38 @@ class CellNetwork(nn.Module):
         ]
         output = self.head(torch.cat(sampled, dim=1)).float()
         return Description(*output.split([len(CellKind), len(CellKind), RAYS], dim=1))
+
+
+class CellNetwork(CellModel):
+    def __init__(self) -> None:
+        super().__init__((32, 64, 96))
+        self.stem = convolution(3, 16, kernel=4, stride=2)
+        self.down4 = stage(16, 32)
+        self.down8 = stage(32, 64)
+        self.down16 = stage(64, 96, depth=2)
+        self.up8 = Merge(96, 64)
+        self.up4 = Merge(64, 32)
+
+    def deepen(self) -> None:
+        """Add a block to each coarse level. They start as nothing, so all that was learnt holds."""
+        for level, width in ((self.down8, 64), (self.down16, 96)):
+            level.append(block := Residual(width))
+            nn.init.zeros_(block.get_parameter("change.1.weight"))
+
+    def features(self, rgb: Tensor) -> list[Tensor]:
+        return self.pyramid(self.stem((rgb.permute(0, 3, 1, 2).float() - GREY) * LEVEL))
+
+    def pyramid(self, by2: Tensor) -> list[Tensor]:
+        by4 = self.down4(by2)
+        by8 = self.down8(by4)
+        by16 = self.down16(by8)
+        by8 = self.up8(by16, by8)
+        return [self.up4(by8, by4), by8, by16]
+
+
+def weigh_by_score(kind_logits: Tensor, score: Tensor) -> Tensor:
+    lymphocyte = SCORE_POWER * (score / TYPICAL_SCORE).log()
+    return kind_logits + functional.pad(lymphocyte[..., None], (0, len(CellKind) - 1))
 
 
 def _sample(level: Tensor, image: Tensor, xy: Tensor) -> Tensor:
@@ -96,18 +127,3 @@ def find_peaks(centres: Tensor, threshold: Tensor | float) -> tuple[Tensor, Tens
     peak = score(0, 0)
     refined = [x + vertex(score(-1, 0), score(1, 0)), y + vertex(score(0, -1), score(0, 1))]
     return image, (torch.stack(refined, dim=1) + 0.5) * CENTRE_STRIDE, peak.sigmoid()
-
-
-class FrozenCellNetwork(nn.Module):
-    """What the pack holds: 8-bit tiles in, one row per nucleus out."""
-
-    def __init__(self, network: CellNetwork) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, rgb: Tensor, threshold: Tensor) -> tuple[Tensor, ...]:
-        centres, pyramid = self.network(rgb)
-        image, xy, score = find_peaks(centres, threshold)
-        kind, inflammatory, log_radii = self.network.describe(pyramid, image, xy)
-        radii = log_radii.exp() * TYPICAL_RADIUS_PX
-        return image, xy, score, kind.softmax(dim=1), inflammatory.softmax(dim=1), radii

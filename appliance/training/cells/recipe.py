@@ -15,12 +15,14 @@ from appliance.inference.manifests import InputContract, Manifest, Task, Trainin
 from appliance.inference.network import Network
 from appliance.inference.packs import Pack, write_pack
 from appliance.training.cells.batches import Batches
-from appliance.training.cells.fit import fit_network
-from appliance.training.cells.labels import LabelledImage, load_images
-from appliance.training.cells.network import CellNetwork, FrozenCellNetwork
+from appliance.training.cells.fit import distil, fit_network
+from appliance.training.cells.frozen import FrozenCellNetwork
+from appliance.training.cells.labels import LabelledImage, load_images, load_unlabelled
+from appliance.training.cells.network import CellNetwork
 from appliance.training.cells.scoring import Detections, score_cells, total
 from appliance.training.freeze import export, quantise
 from appliance.training.loop import Schedule
+from appliance.training.resnet import PRETRAINED_CREDIT
 
 OUTPUTS = ("image", "xy", "score", "kind", "inflammatory", "radii")
 CONTRACT = InputContract(um_per_px=0.5, halo_px=32)
@@ -34,6 +36,7 @@ def train_cells(
     schedule: Schedule,
     version: str,
     sources: Sequence[str] = (),
+    unlabelled: Path | None = None,
     progress: Progress = no_progress,
 ) -> Pack[Manifest]:
     images = load_images(folders, ("train", "val"), sources)
@@ -46,7 +49,17 @@ def train_cells(
             "Training needs images of at least two groups, and a source in which every nucleus is"
             " labelled, so that thresholds can be chosen."
         )
-    manifest = _freeze(fit_network(training, schedule, progress), training, out, schedule, version)
+    extra = load_unlabelled(unlabelled) if unlabelled else []
+    fitted = fit_network(training, schedule, progress)
+    if extra:
+        distil(fitted, training, extra, schedule, progress)
+    manifest = _freeze(fitted, training, out, schedule, version)
+    if extra:
+        taught = {
+            "training_data": [*manifest.training_data, PRETRAINED_CREDIT],
+            "recipe": {**manifest.recipe, "unlabelled_images": len(extra)},
+        }
+        manifest = manifest.model_copy(update=taught)
     network = Network.load(Pack(out, manifest), Device.CPU)
     detections = [Detections.of(image, network) for image in validation]
     thresholds = choose_thresholds(detections)

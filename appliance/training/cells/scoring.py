@@ -18,7 +18,7 @@ from appliance.domain.cells import RAY_DIRECTIONS, CellKind
 from appliance.domain.geometry import Box, Spacing
 from appliance.inference.network import Network
 from appliance.slides.plain import ArrayLevel
-from appliance.training.cells.labels import LabelledImage
+from appliance.training.cells.labels import LabelledImage, Source
 from appliance.training.tally import Tally
 
 MATCH_PX = 6.0
@@ -87,8 +87,7 @@ def score_cells(detections: Sequence[Detections], thresholds: dict[str, float]) 
         group = [each for each in detections if each.image.source_name == name]
         source = group[0].image.source
         for kind in (None, *CellKind):
-            tally, what = total(group, thresholds, kind), kind or "nucleus"
-            what = "inflammatory" if source.any_inflammatory and kind == "lymphocyte" else what
+            tally, what = total(group, thresholds, kind), class_name(source, kind)
             scores = {"F1": tally.f1, "precision": tally.precision, "recall": tally.recall}
             for score in ["recall"] if source.labelled_within_px else scores:
                 if tally.labelled >= FEWEST_TO_SCORE and tally.found:
@@ -100,6 +99,11 @@ def score_cells(detections: Sequence[Detections], thresholds: dict[str, float]) 
         if overlaps := [overlap for each in group for overlap in each.overlaps(thresholds)]:
             figures[f"{name} outline IoU"] = round(float(np.mean(overlaps)), 4)
     return figures
+
+
+def class_name(source: Source, kind: CellKind | None) -> str:
+    broad = source.any_inflammatory and kind == CellKind.LYMPHOCYTE
+    return "inflammatory" if broad else kind or "nucleus"
 
 
 def _called_lymphocyte(

@@ -19,13 +19,13 @@ from appliance.training.annotations import AnnotatedSlide
 from appliance.training.compartments.batches import Batches
 from appliance.training.compartments.labels import PUBLIC, UM_PER_PX, load_annotated, load_folder
 from appliance.training.compartments.network import (
-    PRETRAINED_CREDIT,
     CompartmentNetwork,
     FrozenCompartmentNetwork,
 )
 from appliance.training.compartments.scoring import score_compartments
 from appliance.training.freeze import export, quantise
 from appliance.training.loop import Schedule, optimise, training_device
+from appliance.training.resnet import PRETRAINED_CREDIT
 
 LEARNING_RATE = 1.5e-3
 CONTRACT = InputContract(um_per_px=UM_PER_PX, halo_px=32)
@@ -49,7 +49,7 @@ def train_compartments(
     batches, device = Batches(training), training_device()
     torch.manual_seed(schedule.seed)
     network = CompartmentNetwork()
-    network.start_from_imagenet()
+    network.encoder.start_from_imagenet()
 
     def loss(random: Generator) -> Tensor:
         rgb, allowed = (torch.from_numpy(part).to(device) for part in batches.draw(random))

@@ -12,25 +12,32 @@ from appliance.inference.network import Network
 from appliance.training.compartments.labels import OUTPUT_STRIDE, TissueImage
 from appliance.training.tally import Tally
 
+SCORED = (Compartment.EPITHELIUM, Compartment.STROMA)
 TUMOUR_PATCH_SHARE = 0.1
 """A patch is called tumour when this much of it is called tumour epithelium."""
 
 
 def score_compartments(images: Sequence[TissueImage], network: Network) -> dict[str, float]:
-    tallies = dict.fromkeys((Compartment.EPITHELIUM, Compartment.STROMA), Tally())
+    tallies = dict.fromkeys(SCORED, Tally())
     called: dict[str, list[bool]] = {}
     for image in images:
-        found = _classes(image, network)
         if image.patch_label:
-            share = (found == Compartment.EPITHELIUM).mean()
+            share = (_classes(image, network) == Compartment.EPITHELIUM).mean()
             called.setdefault(image.patch_label, []).append(bool(share >= TUMOUR_PATCH_SHARE))
-            continue
-        for kind in tallies:
-            ours, theirs = (found == kind) & (image.allowed > 0), image.allowed == 1 << kind
-            tallies[kind] += Tally(*(int(mask.sum()) for mask in (ours & theirs, ours, theirs)))
+        else:
+            for kind, tally in pixel_tallies(image, network).items():
+                tallies[kind] += tally
     figures = {f"{kind.name.lower()} Dice": t.f1 for kind, t in tallies.items() if t.labelled}
     figures |= {f"{label} patches called tumour": float(np.mean(c)) for label, c in called.items()}
     return {name: round(value, 3) for name, value in figures.items()}
+
+
+def pixel_tallies(image: TissueImage, network: Network) -> dict[Compartment, Tally]:
+    found, tallies = _classes(image, network), {}
+    for kind in SCORED:
+        ours, theirs = (found == kind) & (image.allowed > 0), image.allowed == 1 << kind
+        tallies[kind] = Tally(*(int(mask.sum()) for mask in (ours & theirs, ours, theirs)))
+    return tallies
 
 
 def _classes(image: TissueImage, network: Network) -> NDArray[np.uint8]:
