@@ -8,3 +8,4 @@ DATA = Path(os.environ.get("PUBLIC_DATA", ROOT.parent / "shared" / "data"))
 LABELS = ROOT / "validation" / "labels"
 BUILD = ROOT / "build"
 """For all that is derived from the data. Git ignores it."""
+DOSSIER = BUILD / "dossier"

@@ -5,24 +5,23 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
-import numpy as np
 import torch
 
 import appliance
 from appliance.analysis.cells import find_cells
-from appliance.analysis.pipeline import Analyser
+from appliance.analysis.pipeline import current_analyser
 from appliance.analysis.slide_features import slide_features
-from appliance.analysis.tiling import Crew
+from appliance.analysis.tiling import CPU_TILE_PX, Crew
 from appliance.analysis.tissue import survey_slide
 from appliance.domain.feature_options import Family, FeatureOptions
+from appliance.domain.geometry import Box
 from appliance.domain.settings import load_settings
-from appliance.domain.slide import Clinical
 from appliance.inference.manifests import Task
 from appliance.inference.network import CPU, open_session
-from appliance.reports.folder import read_result, write_result
-from appliance.reports.parquet import write_cells
+from appliance.reports.folder import read_result
 from appliance.slides.opening import open_slide
 from appliance.training.freeze import export
 from validation.data import BUILD, DATA
@@ -31,7 +30,24 @@ from validation.targets import report
 
 SETTINGS = load_settings(device="cpu")
 OUT = BUILD / "speed"
-TILE_PX = 512
+TILE_PX, DECODED_PX = 512, 6144
+BIOPSY, SMALL, LARGE, RESECTION = "biopsy 40x", "small 20x", "large 20x", "resection 40x"
+TENFOLD = "ten times the tissue, times the seconds"
+AT_LEAST = {
+    f"{RESECTION}: mm²": 100,
+    f"{RESECTION}: times InstanSeg": 40,
+    f"{SMALL}: times InstanSeg": 30,
+    f"{LARGE}: mm²": 600,
+    f"{LARGE}: times InstanSeg": 30,
+}
+AT_MOST = {
+    "--help, seconds": 0.3,
+    f"{LARGE}: peak GB": 2,
+    TENFOLD: 11,
+    f"{SMALL}: added by regions and quality": 0.3,
+    f"{BIOPSY}: features over analysis": 2,
+    f"{SMALL}: features over analysis": 2,
+}
 MEASURING = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
@@ -81,7 +97,7 @@ def command(*arguments):
             *map(str, arguments),
         ]
     )
-    return time.perf_counter() - start, int(kilobytes) / 1e6
+    return time.perf_counter() - start, int(kilobytes) * 1024 / 1e9
 
 
 def whole_command(name, slide, baseline):
@@ -96,55 +112,70 @@ def whole_command(name, slide, baseline):
     return {f"{name}: {figure}": value for figure, value in figures.items()}
 
 
-def shares(path):
-    """In one warm process: what regions and quality add to the cells alone, and the features."""
-    analyser, crew = Analyser(SETTINGS), Crew(SETTINGS.threads)
+def in_python(name, path):
+    """In a warm process: the API, what the other steps add to the cells, and the features."""
+    network, crew = current_analyser(SETTINGS).networks[Task.CELLS], Crew(SETTINGS.threads)
 
     def cells_alone():
         with open_slide(path) as slide:
-            cells = find_cells(
-                slide, survey_slide(slide, crew).tissue, analyser.networks[Task.CELLS], crew
-            )
-        write_cells(cells, OUT / "cells.parquet")
+            find_cells(slide, survey_slide(slide, crew).tissue, network, crew)
 
-    def everything():
-        with open_slide(path) as slide:
-            write_result(analyser.analyse(slide, Clinical()), OUT / "warm")
-
-    alone, whole = np.min([(timed(cells_alone), timed(everything)) for _ in range(2)], axis=0)
-    result, figures = (
-        read_result(OUT / "warm"),
-        {"seconds in Python": whole, "added by regions and quality": whole / alone - 1},
-    )
-    for name, options in (
+    alone, whole = timed(cells_alone), timed(lambda: appliance.analyze(path, settings=SETTINGS))
+    figures = {"seconds in Python": whole, "added by regions and quality": whole / alone - 1}
+    result = read_result(OUT / name)
+    slide_features(read_result(OUT / BIOPSY), list(Family), FeatureOptions(), crew)  # It compiles.
+    for label, options in (
         ("features", FeatureOptions()),
         ("features on all tiles", FeatureOptions(all_tiles=True)),
     ):
-        seconds = min(
-            timed(lambda o=options: slide_features(result, list(Family), o, crew)) for _ in range(2)
-        )
-        figures[f"{name} over analysis"] = seconds / whole
-    return figures
+        seconds = timed(partial(slide_features, result, list(Family), options, crew))
+        figures[f"{label} over analysis"] = seconds / whole
+    return {f"{name}: {figure}": value for figure, value in figures.items()}
+
+
+def decoding(name, path):
+    """Reading alone, on one thread and on all. It is what limits a GPU."""
+
+    def mm2_per_second(threads):
+        with open_slide(path) as slide:
+            view = slide.view(0.5)
+            x, y = view.bounds.width // 2, view.bounds.height // 2
+            tiles = Box(x, y, x, y).grown(DECODED_PX // 2).split(CPU_TILE_PX)
+            seconds = timed(lambda: list(Crew(threads).map("", view.read, tiles)))
+        return (DECODED_PX * 0.5 / 1000) ** 2 / seconds
+
+    one, every = (max(mm2_per_second(n) for _ in range(2)) for n in (1, SETTINGS.threads))
+    return {
+        f"{name}: decoding on one thread, mm² per second": one,
+        f"{name}: decoding on all threads, times one": every / one,
+    }
 
 
 def main():
     print(f"LymphLens {appliance.__version__} on {SETTINGS.threads} cores")
     slides = {
-        "biopsy 40x": DATA / "slides" / "lung-squamous-40x",
-        "small 20x": mosaic("20x", 9),
-        "large 20x": mosaic("20x", 19),
-        "resection 40x": mosaic("40x", 12),
+        BIOPSY: DATA / "slides" / "lung-squamous-40x",
+        SMALL: mosaic("20x", 9),
+        LARGE: mosaic("20x", 27),
+        RESECTION: mosaic("40x", 12),
+        "JPEG 2000 40x": mosaic("40x", 12, "jpeg-2000"),
+        "SVS 40x": mosaic("40x", 12, "svs"),
+        "180,000 placed frames 40x": mosaic("40x", 12, "listed"),
     }
     figures = {"InstanSeg, seconds per mm²": (baseline := instanseg_s_per_mm2())}
     figures["--help, seconds"] = min(command("--help")[0] for _ in range(3))
     for name, slide in slides.items():
         figures |= whole_command(name, slide, baseline)
-    for name in ("biopsy 40x", "small 20x"):
-        figures |= {f"{name}: {figure}": value for figure, value in shares(slides[name]).items()}
-    at_least = {f"{name}: times InstanSeg": 30 for name in list(slides)[1:]}
-    at_most = {"small 20x: added by regions and quality": 0.3}
-    at_most |= {f"{name}: features over analysis": 2 for name in ("biopsy 40x", "small 20x")}
-    sys.exit(report(figures, at_least, at_most))
+    per_mm2 = {name: figures[f"{name}: seconds"] / figures[f"{name}: mm²"] for name in slides}
+    figures[TENFOLD] = 10 * per_mm2[LARGE] / per_mm2[SMALL]
+    for name in (BIOPSY, SMALL):
+        figures |= in_python(name, slides[name])
+    figures["start-up and outputs of the biopsy, seconds"] = (
+        figures[f"{BIOPSY}: seconds"] - figures[f"{BIOPSY}: seconds in Python"]
+    )
+    for name in (RESECTION, "JPEG 2000 40x", "SVS 40x"):
+        figures |= decoding(name, slides[name])
+    sys.exit(report(figures, AT_LEAST, AT_MOST))
 
 
 if __name__ == "__main__":

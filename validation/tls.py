@@ -5,6 +5,7 @@ from one slide are left out together.
 """
 
 import sys
+from operator import attrgetter
 
 import cv2
 import numpy as np
@@ -25,6 +26,7 @@ from appliance.training.tls.examples import load_examples
 from appliance.training.tls.recipe import train_tls
 from appliance.training.tls.scoring import Scored, match, pixel_figures
 from validation.data import BUILD, DATA, LABELS
+from validation.intervals import tally_interval
 from validation.targets import report
 
 STEPS = 1200
@@ -96,7 +98,11 @@ def main():
     )
     rival = max(figures["published density F1"], figures["fitted density F1"])
     figures["lead over density"] = figures["network F1"] - rival
-    sys.exit(report(figures, {"network F1": 0.70, "lead over density": 0.001}))
+    intervals = {
+        f"{method} F1": tally_interval([rows[group][method] for group in groups], attrgetter("f1"))
+        for method in methods
+    }
+    sys.exit(report(figures, {"network F1": 0.70, "lead over density": 0.001}, None, intervals))
 
 
 if __name__ == "__main__":
