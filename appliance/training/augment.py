@@ -30,11 +30,13 @@ def rescan(rgb: Rgb, random: Generator, max_blur_px: float = 1.1) -> Rgb:
         blurred = cv2.GaussianBlur(rgb, (0, 0), random.uniform(0.4, max_blur_px))
         share = 1.0 if random.random() < 0.55 else -random.uniform(0.3, 1.5)
         rgb = np.asarray(cv2.addWeighted(rgb, 1 - share, blurred, share, 0), np.uint8)
-    if random.random() < 0.5:
-        quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(30, 95))]
-        _, encoded = cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), quality)
-        rgb = np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB), np.uint8)
-    return rgb
+    return compress(rgb, int(random.integers(30, 95))) if random.random() < 0.5 else rgb
+
+
+def compress(rgb: Rgb, quality: int) -> Rgb:
+    options = [cv2.IMWRITE_JPEG_QUALITY, quality]
+    _, encoded = cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), options)
+    return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB), np.uint8)
 
 
 def random_view(

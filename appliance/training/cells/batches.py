@@ -13,18 +13,22 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from appliance.domain.geometry import Mask, Rgb
-from appliance.training.augment import random_view, rescan, restain, smooth_noise
+from appliance.slides.slide import BLANK
+from appliance.training.augment import compress, random_view, rescan, restain, smooth_noise
 from appliance.training.cells.labels import LabelledImage
 from appliance.training.cells.network import CENTRE_STRIDE
 
 CROP_PX = 160
 CROPS = 10
+COMPRESSED_PAIRS = 3
+"""Of a pupil's crops, those whose views differ by JPEG alone: stain would drown its effect."""
 CENTRE_SIGMA_PX = 2.8
 """Wide enough to forgive where a person clicked, narrow enough to part touching lymphocytes."""
 
 _MAP_PX = CROP_PX // CENTRE_STRIDE
 _MAP_CENTRES = (np.arange(_MAP_PX) + 0.5) * CENTRE_STRIDE
 _MAP_POINTS = np.stack(np.meshgrid(_MAP_CENTRES, _MAP_CENTRES), axis=2)
+_GLASS = (BLANK,) * 3
 NO_KIND = -1
 
 
@@ -66,6 +70,9 @@ class Batches:
             for strength in self._strengths
             for crop in rgb
         ]
+        if self._images[0].taught is not None:
+            for place in range(COMPRESSED_PAIRS):
+                views[CROPS + place] = compress(views[place], int(random.integers(35, 60)))
         arrays = (np.stack(views), *labels)
         return Batch(*(torch.from_numpy(_single(array)) for array in arrays))
 
@@ -79,9 +86,10 @@ def _crop(image: LabelledImage, place: int, random: Generator) -> tuple[NDArray[
     size = np.array(image.rgb.shape[1::-1])
     margin = np.minimum(CROP_PX / 3, size / 2)
     view = random_view(random, random.uniform(margin, size - margin), CROP_PX, scale_spread=0.13)
-    rgb = np.asarray(
-        cv2.warpAffine(image.rgb, view, (CROP_PX, CROP_PX), borderMode=cv2.BORDER_REFLECT), np.uint8
-    )
+    # Analysis puts glass beyond an image. A pupil learns to answer there as if the tissue went on.
+    beyond = cv2.BORDER_REFLECT if image.taught is None else cv2.BORDER_CONSTANT
+    warped = cv2.warpAffine(image.rgb, view, (CROP_PX,) * 2, borderMode=beyond, borderValue=_GLASS)
+    rgb = np.asarray(warped, np.uint8)
     xy = image.xy @ view[:, :2].T + view[:, 2] + 0.5
     rows = np.flatnonzero(((xy > -8) & (xy < CROP_PX + 8)).all(axis=1))
     taught = _taught(image, view)
@@ -115,7 +123,7 @@ def _taught(image: LabelledImage, view: NDArray[np.float64]) -> NDArray[np.float
         return np.empty((_MAP_PX, _MAP_PX, 0), np.float32)
     linear, middle = view[:, :2], np.full(2, (CENTRE_STRIDE - 1) / 2)
     on_map = np.column_stack([linear, (linear @ middle + view[:, 2] - middle) / CENTRE_STRIDE])
-    warped = cv2.warpAffine(image.taught, on_map, (_MAP_PX, _MAP_PX), borderMode=cv2.BORDER_REFLECT)
+    warped = cv2.warpAffine(image.taught, on_map, (_MAP_PX, _MAP_PX))
     return np.asarray(warped, np.float32) / np.float32(255)
 
 

@@ -14,7 +14,7 @@ from appliance.training.cells.teacher import Teacher, teach
 from appliance.training.loop import Schedule, optimise, training_device
 
 LEARNING_RATE, TEACHER_RATE, PUPIL_RATE = 4e-3, 1.5e-3, 2.5e-3
-TEACHER_STEPS, PUPIL_STEPS = 0.2, 0.7
+TEACHER_STEPS, PUPIL_STEPS = 0.2, 0.55
 """For each step of the first fit."""
 TEACHER_RESTAINING = (0.7,)
 

@@ -28,7 +28,7 @@ FIELD_KINDS = (
 """What to expect of a small and of a large nucleus, in a field that is mostly of each kind."""
 LARGE_RADIUS_PX = (5.2, 4.2, 4.2)
 FIELD_WEIGHT = 0.06
-DRIFT_WEIGHT = 2.0
+DRIFT_WEIGHT = 1.5
 
 
 def cell_loss(network: CellModel, batch: Batch) -> Tensor:
