@@ -50,21 +50,23 @@ check-install: .venv/dev
 
 # The shipped packs. Training resumes from build/checkpoints; delete that to start afresh.
 
-TRAINED = --version 1.0.0 --checkpoint build/checkpoints/$@.pt
+CHECKPOINT = --checkpoint build/checkpoints/$@.pt
 ATLAS := --slides $(PUBLIC_DATA) --terms MIT --credit 'Pathology Atlas, Balci; model-labelled outlines'
 
 models: cells-model compartments-model tls-model predictors
 
 cells-model: .venv/dev
 	$(BIN)/python -m validation.uniform_fields
-	$(BIN)/lymphlens train cells $(PUBLIC_DATA)/nuclei build/uniform-fields --out models/cells $(TRAINED)
+	$(BIN)/python -m validation.unlabelled_fields
+	$(BIN)/lymphlens train cells $(PUBLIC_DATA)/nuclei build/uniform-fields \
+		--unlabelled build/unlabelled-fields --out models/cells --version 2.0.0 $(CHECKPOINT)
 
 compartments-model: .venv/dev
 	$(BIN)/lymphlens train compartments $(PUBLIC_DATA)/regions $(PUBLIC_DATA)/patches \
-		--annotations validation/labels/regions.csv --out models/compartments $(ATLAS) $(TRAINED)
+		--annotations validation/labels/regions.csv --out models/compartments $(ATLAS) --version 1.0.0 $(CHECKPOINT)
 
 tls-model: .venv/dev
-	$(BIN)/lymphlens train tls validation/labels/regions.csv --out models/tls $(ATLAS) $(TRAINED)
+	$(BIN)/lymphlens train tls validation/labels/regions.csv --out models/tls $(ATLAS) --version 1.0.0 $(CHECKPOINT)
 
 predictors: .venv/dev
 	$(BIN)/python -m validation.predictors --out models

@@ -11,10 +11,10 @@ from pathlib import Path
 import torch
 
 import appliance
-from appliance.analysis.cells import find_cells
+from appliance.analysis.cells import CPU_TILE_PX, find_cells
 from appliance.analysis.pipeline import current_analyser
 from appliance.analysis.slide_features import slide_features
-from appliance.analysis.tiling import CPU_TILE_PX, Crew
+from appliance.analysis.tiling import Crew
 from appliance.analysis.tissue import survey_slide
 from appliance.domain.feature_options import Family, FeatureOptions
 from appliance.domain.geometry import Box

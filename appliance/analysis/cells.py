@@ -1,6 +1,6 @@
 """Find every nucleus in the tissue, once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -15,6 +15,7 @@ from appliance.domain.maps import values_at
 from appliance.inference.network import Network
 from appliance.slides.slide import Slide
 
+CPU_TILE_PX = 1024
 SEAM_PX = 4.0
 """Two tiles can place one nucleus a little apart, each beyond its own edge. So both keep what lies
 this near their seam, and of two reports this close the weaker goes."""
@@ -36,7 +37,7 @@ def find_cells(
     um, halo = manifest.input.um_per_px, manifest.input.halo_px
     view, spacing = slide.view(um), slide.info.spacing
     size_um = spacing.to_um((slide.info.width_px, slide.info.height_px))
-    batches = plan_batches(tissue, network)
+    batches = plan_batches(tissue, network, CPU_TILE_PX)
     number_of = {tile: number for number, tile in enumerate(chain(*batches), start=1)}
 
     def detect(tiles: Sequence[Box]) -> NDArray[np.void]:
@@ -56,7 +57,7 @@ def find_cells(
         on_slide = ((xy >= 0) & (xy * um < size_um)).all(axis=1)
         return rows[(inside > -SEAM_PX) & on_slide & values_at(tissue, xy * um)]
 
-    rows = np.concatenate([np.empty(0, _ROW), *crew.map("Finding cells", detect, batches)])
+    rows = _gathered(crew.map("Finding cells", detect, batches))
     rows = np.delete(rows, _doubles(rows, SEAM_PX * um))
     xy_um, kinds, score = (rows[name].copy() for name in ("xy_um", "kind", "score"))
     return Cells(xy_um, kinds, score, rows["steps"] * np.float32(RADIUS_STEP_UM), spacing)
@@ -68,6 +69,14 @@ def decide_kinds(chances: NDArray[Any], lymphocyte_threshold: float) -> NDArray[
     rest = np.where(epithelial > other, CellKind.EPITHELIAL.code, CellKind.OTHER.code)
     kinds = np.where(lymphocyte >= lymphocyte_threshold, CellKind.LYMPHOCYTE.code, rest)
     return kinds.astype(np.uint8)
+
+
+def _gathered(parts: Iterable[NDArray[np.void]]) -> NDArray[np.void]:
+    """Into one block as they come. Kept apart, they would fragment the heap."""
+    block = bytearray()
+    for part in parts:
+        block += part.tobytes()
+    return np.frombuffer(block, _ROW)
 
 
 def _doubles(rows: NDArray[np.void], within_um: float) -> NDArray[np.intp]:

@@ -14,6 +14,8 @@ from appliance.domain.maps import MAP_UM, Compartment, count_map
 from appliance.inference.network import Network
 from appliance.slides.slide import Slide, paste
 
+CPU_TILE_PX = 640
+"""A tile of this network then takes about the memory that one of the cell network does."""
 NEIGHBOURHOOD_UM = 120.0
 FEWEST_NUCLEI_PER_MM2 = 500
 """Tumour epithelium has several thousand. With fewer than this it is debris, keratin or mucus."""
@@ -36,7 +38,7 @@ def classify_tissue(
             likeliest = own.argmax(axis=2).astype(np.uint8)
             paste(classes, Box.of(classes), likeliest, tile.reduced(per_map_pixel))
 
-    list(crew.map("Finding tumour", classify, plan_batches(survey.tissue, network)))
+    list(crew.map("Finding tumour", classify, plan_batches(survey.tissue, network, CPU_TILE_PX)))
     classes *= survey.tissue
     _overrule_by_cells(classes, survey, cells)
     return classes

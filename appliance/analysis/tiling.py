@@ -18,7 +18,6 @@ from appliance.slides.slide import View
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
 
-CPU_TILE_PX = 1024
 GPU_TILE_PX, GPU_BATCH = 512, 16
 GRAIN_PX = 16
 """The networks' coarsest stride. Tiles start on it, so all of them see a place the same way."""
@@ -42,7 +41,7 @@ class Crew:
                 yield outcome
 
 
-def plan_batches(wanted: Mask, network: Network) -> list[list[Box]]:
+def plan_batches(wanted: Mask, network: Network, cpu_tile_px: int) -> list[list[Box]]:
     """Tiles, in the network's pixels, that cover each wanted map pixel exactly once.
 
     A CPU is paid by the pixel, so it gets tight tiles of any shape. A GPU wants equal ones.
@@ -53,7 +52,7 @@ def plan_batches(wanted: Mask, network: Network) -> list[list[Box]]:
         squares = _occupied_squares(grains, GPU_TILE_PX // GRAIN_PX)
         tiles, size = squares, GPU_BATCH
     else:
-        squares = _occupied_squares(grains, CPU_TILE_PX // GRAIN_PX)
+        squares = _occupied_squares(grains, cpu_tile_px // GRAIN_PX)
         halo = contract.halo_px // GRAIN_PX
         tiles, size = [tile for square in squares for tile in tighten(grains, square, halo)], 1
     tiles = [tile.scaled(GRAIN_PX) for tile in tiles]

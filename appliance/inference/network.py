@@ -6,6 +6,7 @@ import threading
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import onnxruntime
@@ -84,7 +85,8 @@ def open_session(graph: bytes, provider: str) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False  # A plan per input shape would never be used twice.
-    options.enable_cpu_mem_arena = False  # Each network would hold its peak until the process ends.
+    _share_arena()
+    options.add_session_config_entry("session.use_env_allocators", "1")
     options.log_severity_level = 3
     providers: list[Any] = [CPU]
     if provider == CUDA and CUDA in onnxruntime.get_available_providers():
@@ -93,3 +95,12 @@ def open_session(graph: bytes, provider: str) -> Any:
     session = onnxruntime.InferenceSession(graph, options, providers=providers)
     session.disable_fallback()  # Or a failed run would change the provider behind the record.
     return session
+
+
+@cache
+def _share_arena() -> None:
+    """With an arena each, every network would keep its peak; with none, the heap fragments."""
+    memory = onnxruntime.OrtMemoryInfo(
+        "Cpu", onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
+    )
+    onnxruntime.create_and_register_allocator(memory, onnxruntime.OrtArenaCfg({}))

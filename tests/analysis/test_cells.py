@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from scipy.spatial import KDTree
 
 import appliance
-from appliance.analysis import tiling
-from appliance.analysis.cells import find_cells
+from appliance.analysis.cells import CPU_TILE_PX, find_cells
 from appliance.analysis.tiling import GRAIN_PX, Crew, plan_batches
 from appliance.domain.choices import Device
 from appliance.domain.errors import InputError
@@ -57,7 +56,7 @@ def unmatched(xy, others, within=4):
 def test_tiles_cover_all_tissue_exactly_once(network, batching, seed, width, height, gpu):
     tissue = cv2.resize(np.random.default_rng(seed).random((7, 7)), (width, height)) > 0.6
     covered = np.zeros((300, 300), int)
-    for batch in plan_batches(tissue, batching if gpu else network):
+    for batch in plan_batches(tissue, batching if gpu else network, CPU_TILE_PX):
         assert len({(tile.width, tile.height) for tile in batch}) == 1
         for tile in batch:
             covered[tile.reduced(GRAIN_PX).slices] += 1
@@ -67,13 +66,13 @@ def test_tiles_cover_all_tissue_exactly_once(network, batching, seed, width, hei
 
 def test_a_slanting_biopsy_is_tiled_tightly(network):
     tissue = cv2.line(np.zeros((800, 800), np.uint8), (50, 60), (750, 700), 1, 60) > 0
-    pixels = sum(tile.grown(32).area for (tile,) in plan_batches(tissue, network))
+    pixels = sum(tile.grown(32).area for (tile,) in plan_batches(tissue, network, CPU_TILE_PX))
     assert pixels < 1.6 * tissue.sum() * GRAIN_PX**2
 
 
 def test_no_cell_is_lost_or_doubled_at_a_seam(crowded, network, monkeypatch):
     whole = cells_of(crowded, network)
-    monkeypatch.setattr(tiling, "CPU_TILE_PX", 128)
+    monkeypatch.setattr("appliance.analysis.cells.CPU_TILE_PX", 128)
     tiled = cells_of(crowded, network)
     assert len(whole) > 1500
     assert not KDTree(tiled.xy).query_pairs(3.5)

@@ -36,7 +36,7 @@ def test_a_pack_is_used_from_its_activation_until_it_is_rolled_back(registry, co
     assert registry.network(Task.TLS).id == shipped
     registry.activate(registry.find("tls@a"))
     registry.activate(copy(version="b"))
-    assert {"tls@b", "cells@1.0.0"} <= registry.active()
+    assert {"tls@b", open_pack(SHIPPED / "cells").id} <= registry.active()
     for expected in ("tls@a", shipped):
         registry.roll_back()
         assert registry.network(Task.TLS).id == expected
