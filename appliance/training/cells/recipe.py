@@ -69,17 +69,22 @@ def train_cells(
 
 
 def choose_thresholds(detections: Sequence[Detections]) -> dict[str, float]:
-    """Nuclei at their best F1, and lymphocytes where each image's count is nearest the truth.
+    """At the best F1, but for lymphocytes: they are where each image's count is nearest the truth.
 
     The best F1 would call too many lymphocytes, and the count is what gets reported.
     """
     chosen = {"lymphocyte": 0.5, "inflammatory": 0.5}
     chosen["centre"] = max(CANDIDATES, key=lambda value: total(detections, {"centre": value}).f1)
     classed = [each for each in detections if (each.image.kind_code >= 0).any()]
-    for name, broad in (("lymphocyte", False), ("inflammatory", True)):
-        if group := [each for each in classed if each.image.source.any_inflammatory == broad]:
-            errors = {value: _count_error(group, {**chosen, name: value}) for value in CANDIDATES}
-            chosen[name] = min(errors, key=errors.__getitem__)
+    if narrow := [each for each in classed if not each.image.source.any_inflammatory]:
+        chosen["lymphocyte"] = min(
+            CANDIDATES, key=lambda value: _count_error(narrow, {**chosen, "lymphocyte": value})
+        )
+    if broad := [each for each in classed if each.image.source.any_inflammatory]:
+        chosen["inflammatory"] = max(
+            CANDIDATES,
+            key=lambda value: total(broad, {**chosen, "inflammatory": value}, CellKind.LYMPHOCYTE).f1,
+        )
     return chosen
 
 
