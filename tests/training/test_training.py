@@ -18,7 +18,7 @@ from appliance.training.cells.batches import CENTRE_SIGMA_PX, Batches
 from appliance.training.cells.fit import distil, fit_network
 from appliance.training.cells.frozen import FrozenCellNetwork
 from appliance.training.cells.labels import _index, load_images, load_unlabelled
-from appliance.training.cells.network import CellNetwork, find_peaks, weigh_by_score
+from appliance.training.cells.network import CellNetwork, find_nuclei, weigh_by_peak
 from appliance.training.cells.recipe import OUTPUTS
 from appliance.training.freeze import export
 from appliance.training.loop import Schedule
@@ -102,8 +102,8 @@ def test_the_frozen_graph_gives_the_answers_of_the_network(labels, tmp_path):
     )
     with torch.no_grad():
         centres, pyramid = network(rgb)
-        index, xy, score = find_peaks(centres, threshold)
-        kind = weigh_by_score(network.describe(pyramid, index, xy).kind_logits, score).softmax(1)
+        index, xy, peak, _ = find_nuclei(centres, threshold)
+        kind = weigh_by_peak(network.describe(pyramid, index, xy).kind_logits, peak).softmax(1)
     distance, nearest = KDTree(np.column_stack(found[:2])).query(np.column_stack([index, xy]))
     same = distance < 0.05
     assert same.mean() > 0.98

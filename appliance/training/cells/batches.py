@@ -16,14 +16,12 @@ from appliance.domain.geometry import Mask, Rgb
 from appliance.slides.slide import BLANK
 from appliance.training.augment import compress, random_view, rescan, restain, smooth_noise
 from appliance.training.cells.labels import LabelledImage
-from appliance.training.cells.network import CENTRE_STRIDE
+from appliance.training.cells.network import CENTRE_SIGMA_PX, CENTRE_STRIDE
 
 CROP_PX = 160
 CROPS = 10
 COMPRESSED_PAIRS = 3
 """Of a pupil's crops, those whose views differ by JPEG alone: stain would drown its effect."""
-CENTRE_SIGMA_PX = 2.8
-"""Wide enough to forgive where a person clicked, narrow enough to part touching lymphocytes."""
 
 _MAP_PX = CROP_PX // CENTRE_STRIDE
 _MAP_CENTRES = (np.arange(_MAP_PX) + 0.5) * CENTRE_STRIDE

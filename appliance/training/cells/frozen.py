@@ -16,8 +16,8 @@ from appliance.training.cells.network import (
     LEVEL,
     TYPICAL_RADIUS_PX,
     CellNetwork,
-    find_peaks,
-    weigh_by_score,
+    find_nuclei,
+    weigh_by_peak,
 )
 from appliance.training.layers import Merge
 
@@ -37,10 +37,10 @@ class FrozenCellNetwork(nn.Module):
 
     def forward(self, rgb: Tensor, threshold: Tensor) -> tuple[Tensor, ...]:
         pyramid = self.network.pyramid(self.stem(rgb))
-        image, xy, score = find_peaks(self._centres(pyramid[0]), threshold)
+        image, xy, peak, score = find_nuclei(self._centres(pyramid[0]), threshold)
         kind, inflammatory, log_radii = self.network.describe(pyramid, image, xy)
         radii = log_radii.exp() * TYPICAL_RADIUS_PX
-        kind = weigh_by_score(kind, score)
+        kind = weigh_by_peak(kind, peak)
         return image, xy, score, kind.softmax(dim=1), inflammatory.softmax(dim=1), radii
 
     def _centres(self, by4: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from appliance.training.cells.network import (
     CellModel,
     Description,
     find_peaks,
-    weigh_by_score,
+    weigh_by_peak,
 )
 
 CENTRE_WEIGHT = 12.0
@@ -108,7 +108,7 @@ def _taught_loss(
     kind, inflammatory, _ = _in_each_view(network, pyramid, image, xy)
     as_kind, as_inflammatory = batch.taught[image, y, x, 1:].chunk(2, dim=1)
     classes = _cross_entropy(kind, as_kind) + 0.5 * _cross_entropy(inflammatory, as_inflammatory)
-    drift = _drift(weigh_by_score(kind, views[:, image, 0, y, x].sigmoid()), image)
+    drift = _drift(weigh_by_peak(kind, views[:, image, 0, y, x].sigmoid()), image)
     maps = functional.binary_cross_entropy_with_logits(
         views, batch.taught[:, None, ..., 0].expand_as(views)
     )

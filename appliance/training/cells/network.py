@@ -14,6 +14,8 @@ from appliance.domain.cells import RAYS, CellKind
 from appliance.training.layers import Merge, Residual, convolution, stage
 
 CENTRE_STRIDE = 2
+CENTRE_SIGMA_PX = 2.8
+"""Wide enough to forgive where a person clicked, narrow enough to part touching lymphocytes."""
 COARSEST_STRIDE = 16
 PEAK_WINDOW = 5
 """Centres closer than this many map cells (3 µm along an axis) are one nucleus."""
@@ -21,7 +23,7 @@ PEAK_WINDOW = 5
 TYPICAL_RADIUS_PX = 7.0
 GREY, LEVEL = 160, 1 / 64
 """The intensity that the network sees as zero, and what it sees of each level more."""
-TYPICAL_SCORE, SCORE_POWER = 0.6, 3.0
+TYPICAL_PEAK, PEAK_POWER = 0.6, 3.0
 """People pass over faint nuclei, so a weak peak is seldom a marked lymphocyte, whatever it looks
 like. The power is from a logistic fit to the training images."""
 
@@ -92,8 +94,8 @@ class CellNetwork(CellModel):
         return [self.up4(by8, by4), by8, by16]
 
 
-def weigh_by_score(kind_logits: Tensor, score: Tensor) -> Tensor:
-    lymphocyte = SCORE_POWER * (score / TYPICAL_SCORE).log()
+def weigh_by_peak(kind_logits: Tensor, peak: Tensor) -> Tensor:
+    lymphocyte = PEAK_POWER * (peak / TYPICAL_PEAK).log()
     return kind_logits + functional.pad(lymphocyte[..., None], (0, len(CellKind) - 1))
 
 
@@ -110,7 +112,7 @@ def _sample(level: Tensor, image: Tensor, xy: Tensor) -> Tensor:
 
 
 def find_peaks(centres: Tensor, threshold: Tensor | float) -> tuple[Tensor, Tensor, Tensor]:
-    """The image index, pixel position and score of each local maximum of the centre logits."""
+    """The image index, pixel position and height of each local maximum of the centre logits."""
     rows = functional.max_pool2d(centres, (1, PEAK_WINDOW), 1, (0, PEAK_WINDOW // 2))
     highest = functional.max_pool2d(rows, (PEAK_WINDOW, 1), 1, (PEAK_WINDOW // 2, 0))
     floor = torch.logit(torch.as_tensor(threshold))
@@ -127,3 +129,21 @@ def find_peaks(centres: Tensor, threshold: Tensor | float) -> tuple[Tensor, Tens
     peak = score(0, 0)
     refined = [x + vertex(score(-1, 0), score(1, 0)), y + vertex(score(0, -1), score(0, 1))]
     return image, (torch.stack(refined, dim=1) + 0.5) * CENTRE_STRIDE, peak.sigmoid()
+
+
+def find_nuclei(centres: Tensor, threshold: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The image, position, height and score of each peak whose score reaches the threshold.
+
+    The score is its volume, relative to a certain nucleus's. Where a large nucleus's centre is in
+    doubt its peak is low and wide, and height alone would lose it.
+    """
+    steps = torch.arange(PEAK_WINDOW) - PEAK_WINDOW // 2
+    certain = torch.exp(-0.5 * (steps * CENTRE_STRIDE / CENTRE_SIGMA_PX) ** 2).mean() ** 2
+    image, xy, peak = find_peaks(centres, threshold * certain)
+    _, _, height, width = centres.shape
+    x, y = ((xy / CENTRE_STRIDE).long()[..., None] + steps).clamp(min=0).unbind(dim=1)
+    rows = (image[:, None] * height + y.clamp(max=height - 1)) * width
+    index = (rows[:, :, None] + x.clamp(max=width - 1)[:, None]).flatten(1)
+    score = functional.embedding(index, centres.reshape(-1, 1)).sigmoid().mean(dim=(1, 2)) / certain
+    kept = (score >= threshold).nonzero()[:, 0]
+    return image[kept], xy[kept], peak[kept], score[kept].clamp(max=1)
