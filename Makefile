@@ -66,7 +66,7 @@ compartments-model: .venv/dev
 		--annotations validation/labels/regions.csv --out models/compartments $(ATLAS) --version 1.0.0 $(CHECKPOINT)
 
 tls-model: .venv/dev
-	$(BIN)/lymphlens train tls validation/labels/regions.csv --out models/tls $(ATLAS) --version 1.0.0 $(CHECKPOINT)
+	$(BIN)/lymphlens train tls validation/labels/regions.csv --out models/tls $(ATLAS) --version 2.0.0 $(CHECKPOINT)
 
 predictors: .venv/dev
 	$(BIN)/python -m validation.predictors --out models

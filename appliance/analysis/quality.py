@@ -16,7 +16,7 @@ OPAQUE_INK = 0.7
 """A pen mark this dense is set aside before the stain is judged; a counterstain is fainter."""
 FEWEST_NUCLEI = 100
 """Fewer say nothing about the scale."""
-FIELD_MM2, FIELD_LEEWAY = 0.8, 1.25
+FIELD_MM2, FIELD_LEEWAY = 0.8, 1.3
 """A single field may hold one kind of cell alone, so its nuclei may be further from typical."""
 
 

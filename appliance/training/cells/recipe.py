@@ -83,7 +83,9 @@ def choose_thresholds(detections: Sequence[Detections]) -> dict[str, float]:
     if broad := [each for each in classed if each.image.source.any_inflammatory]:
         chosen["inflammatory"] = max(
             CANDIDATES,
-            key=lambda value: total(broad, {**chosen, "inflammatory": value}, CellKind.LYMPHOCYTE).f1,
+            key=lambda value: (
+                total(broad, {**chosen, "inflammatory": value}, CellKind.LYMPHOCYTE).f1
+            ),
         )
     return chosen
 
