@@ -1,7 +1,6 @@
 """The overview of a slide with its findings drawn on it."""
 
-from collections.abc import Callable, Collection, Iterator
-from enum import StrEnum
+from collections.abc import Callable, Iterator
 
 import cv2
 import numpy as np
@@ -21,23 +20,10 @@ from appliance.slides.plain import ArrayLevel
 from appliance.slides.slide import View
 
 FRAME_UM = 300.0
-THUMBNAIL_PX = 192
+OVERVIEW_PX, THUMBNAIL_PX = 1000, 192
 FILL_OPACITY = 0.55
 
 
-class Layer(StrEnum):
-    HEAT = "Lymphocyte heat map"
-    COMPARTMENTS = "Compartments"
-    PHENOTYPE = "Phenotype"
-    OUTLINES = "Tumour, TLS and nodes"
-    LEFT_OUT = "Left out"
-
-
-FILLED = {
-    Layer.COMPARTMENTS: (RegionKind.EPITHELIUM, RegionKind.STROMA, RegionKind.NECROSIS),
-    Layer.PHENOTYPE: (RegionKind.INFLAMED, RegionKind.EXCLUDED, RegionKind.DESERT),
-    Layer.LEFT_OUT: ARTEFACTS,
-}
 OUTLINED = (
     RegionKind.MARGIN,
     RegionKind.TUMOUR,
@@ -53,13 +39,11 @@ def heat_colours() -> Rgb:
     return np.asarray(bgr[0, :, ::-1], np.uint8)
 
 
-def draw_overview(result: Result, layers: Collection[Layer], longest_px: int = 1400) -> Image.Image:
-    """Cropped to the tissue, with a scale bar."""
+def draw_overview(result: Result) -> Image.Image:
+    """Cropped to the tissue: the heat map, what was left out, the outlines and a scale bar."""
     frame = frame_of(result.maps.tissue)
-    window, zoom = frame.slices, longest_px / max(frame.width, frame.height)
-    rgb = result.overview[window]
-    if Layer.HEAT in layers:
-        rgb = _with_heat(result, window)
+    window, zoom = frame.slices, OVERVIEW_PX / max(frame.width, frame.height)
+    rgb = _with_heat(result, window)
     size = (max(round(frame.width * zoom), 1), max(round(frame.height * zoom), 1))
     canvas = cv2.resize(rgb, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
 
@@ -68,14 +52,14 @@ def draw_overview(result: Result, layers: Collection[Layer], longest_px: int = 1
 
     regions, painted = list(all_regions(result)), canvas.copy()
     for region in regions:
-        if any(region.kind in FILLED.get(layer, ()) for layer in layers):
+        if region.kind in ARTEFACTS:
             cv2.fillPoly(painted, rings(region.outline_um, placed), COLOURS[region.kind])
     canvas = cv2.addWeighted(painted, FILL_OPACITY, canvas, 1 - FILL_OPACITY, 0)
-    for kind in OUTLINED if Layer.OUTLINES in layers else ():
+    for kind in OUTLINED:
         for region in (region for region in regions if region.kind == kind):
             _trace(canvas, region, placed)
     picture = Image.fromarray(canvas)
-    for tls in result.tls if Layer.OUTLINES in layers else ():
+    for tls in result.tls:
         (_, top_px), (right_px, _) = placed(np.reshape(tls.outline_um.bounds, (2, 2)))
         _label(picture, (right_px, top_px), str(tls.number))
     _scale_bar(picture, MAP_UM / zoom)

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Protocol, Self
 
 import cv2
@@ -105,15 +106,18 @@ class Slide:
 
     def for_display(self, rgb: Rgb) -> Rgb:
         """In sRGB, where the scanner gave a usable profile. The networks never see this."""
-        if not self.icc_profile:
-            return rgb
-        try:
-            shown = ImageCms.profileToProfile(
-                Image.fromarray(rgb), io.BytesIO(self.icc_profile), ImageCms.createProfile("sRGB")
-            )
-        except ImageCms.PyCMSError:
-            return rgb
-        return np.asarray(shown)
+        transform = _to_srgb(self.icc_profile) if self.icc_profile else None
+        return np.asarray(transform.apply(Image.fromarray(rgb))) if transform else rgb
+
+
+@lru_cache(8)
+def _to_srgb(profile: bytes) -> ImageCms.ImageCmsTransform | None:
+    """Building one takes longer than a tile may. Without its cache, threads can share it."""
+    try:
+        source, target = io.BytesIO(profile), ImageCms.createProfile("sRGB")
+        return ImageCms.buildTransform(source, target, "RGB", "RGB", flags=ImageCms.Flags.NOCACHE)
+    except ImageCms.PyCMSError:
+        return None
 
 
 def blank(box: Box) -> Rgb:

@@ -21,7 +21,7 @@ from appliance.domain.result import DISCLAIMER, Result
 from appliance.reports import wording
 from appliance.reports.colours import COLOURS
 from appliance.reports.pdf.lettering import QUIET, paragraph
-from appliance.reports.picture import OUTLINED, Layer, all_regions, draw_close_up, draw_overview
+from appliance.reports.picture import OUTLINED, all_regions, draw_close_up, draw_overview
 
 MARGIN = 30
 WIDTH, HEIGHT = A4[0] - 2 * MARGIN - 12, A4[1] - 2 * MARGIN - 12
@@ -201,7 +201,7 @@ class Page:
 
     @cached_property
     def _overview_jpeg(self) -> tuple[bytes, tuple[int, int]]:
-        picture = draw_overview(self.result, (Layer.HEAT, Layer.OUTLINES, Layer.LEFT_OUT), 1000)
+        picture = draw_overview(self.result)
         return _jpeg(picture), picture.size
 
     @cached_property
