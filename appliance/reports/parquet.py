@@ -12,9 +12,17 @@ from appliance.domain.geometry import Spacing
 OUTLINE_NOTE = (
     f"{RAYS} radii in steps of {RADIUS_STEP_UM} um, the first along +x, the next turning towards +y"
 )
+ROWS_AT_ONCE = 250_000
 
 
 def write_cells(cells: Cells, path: Path) -> None:
+    options = {"use_dictionary": ["kind", "outline.list.element"]}
+    with parquet.ParquetWriter(path, _table(cells[:0]).schema, **options) as writer:
+        for start in range(0, max(len(cells), 1), ROWS_AT_ONCE):
+            writer.write_table(_table(cells[start : start + ROWS_AT_ONCE]))
+
+
+def _table(cells: Cells) -> pa.Table:
     x, y = np.ascontiguousarray(cells.xy.T, np.float32)
     steps = np.rint(cells.radii_um / RADIUS_STEP_UM).astype(np.uint8)
     columns = {
@@ -26,20 +34,20 @@ def write_cells(cells: Cells, path: Path) -> None:
         "score": cells.score,
         "outline": pa.FixedSizeListArray.from_arrays(pa.array(steps.ravel()), RAYS),
     }
-    table = pa.table(columns, metadata={"outline": OUTLINE_NOTE})
-    parquet.write_table(table, path, use_dictionary=["kind", "outline.list.element"])
+    return pa.table(columns, metadata={"outline": OUTLINE_NOTE})
 
 
 def read_cells(path: Path, spacing: Spacing) -> Cells:
-    table = parquet.ParquetFile(path).read()
-    xy = np.column_stack([table[name].to_numpy() for name in ("x_px", "y_px")])
-    kinds = table["kind"].combine_chunks()
-    codes = np.array([CellKind(name).code for name in kinds.dictionary.to_pylist()], np.uint8)
-    steps = table["outline"].combine_chunks().flatten().to_numpy().reshape(-1, RAYS)
-    return Cells(
-        spacing.to_um(xy).astype(np.float32),
-        codes[kinds.indices.to_numpy()],
-        table["score"].to_numpy(),
-        steps * np.float32(RADIUS_STEP_UM),
-        spacing,
-    )
+    """Batch by batch, since Arrow needs several times the table's size to decode it whole."""
+    with parquet.ParquetFile(path) as file:
+        count, start = file.metadata.num_rows, 0
+        xy_um, radii_um = np.empty((count, 2), np.float32), np.empty((count, RAYS), np.float32)
+        kind_code, score = np.empty(count, np.uint8), np.empty(count, np.float32)
+        for batch in file.iter_batches(ROWS_AT_ONCE):
+            rows, kinds = slice(start, start := start + batch.num_rows), batch["kind"]
+            codes = np.array([CellKind(name).code for name in kinds.dictionary.to_pylist()])
+            steps = batch["outline"].flatten().to_numpy().reshape(-1, RAYS)
+            xy_um[rows] = spacing.to_um(np.column_stack([batch["x_px"], batch["y_px"]]))
+            kind_code[rows], score[rows] = codes[kinds.indices.to_numpy()], batch["score"]
+            np.multiply(steps, np.float32(RADIUS_STEP_UM), out=radii_um[rows])
+    return Cells(xy_um, kind_code, score, radii_um, spacing)

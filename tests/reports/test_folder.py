@@ -63,6 +63,16 @@ def test_a_result_can_be_recomputed_from_its_folder_without_the_pixels(written, 
     assert again.measurements == stored.measurements == synthetic_result.measurements
 
 
+@pytest.mark.parametrize("count", [0, 100, 250])
+def test_cells_survive_any_number_of_batches(synthetic_result, tmp_path, monkeypatch, count):
+    monkeypatch.setattr("appliance.reports.parquet.ROWS_AT_ONCE", 100)
+    cells = synthetic_result.cells[::25][:count]
+    folder.write_cells(cells, tmp_path / "cells")
+    read = folder.read_cells(tmp_path / "cells", cells.spacing)
+    for name in ("xy_um", "kind_code", "score", "radii_um"):
+        assert np.array_equal(getattr(read, name), getattr(cells, name))
+
+
 def test_a_held_slide_leaves_no_earlier_report_beside_it(tmp_path, synthetic_result):
     write_result(synthetic_result, tmp_path)
     held = Quality(Hold(Cause.NOT_HE, "Not H&E."))

@@ -19,9 +19,8 @@ from appliance.reports.dicom.source import Source
 
 def cell_annotations(source: Source) -> Dataset | None:
     cells, groups = source.result.cells, list[hd.ann.AnnotationGroup]()
-    xy = cells.xy.astype("<f4")
     for kind in CellKind:
-        if len(points := xy[cells.kind_code == kind.code]):
+        if len(points := cells.spacing.to_pixels(cells.xy_um_of(kind)).astype("<f4")):
             group = hd.ann.AnnotationGroup(
                 number=len(groups) + 1,
                 uid=source.uid(kind),
