@@ -30,7 +30,7 @@ from validation.mosaic import jpeg, jpeg_2000
 from validation.targets import own_folder, report
 
 SLIDES = ("lung-squamous-40x", "colon-follicle", "lung-squamous-20x", "kidney-aggregates")
-"""The cell network has seen no pixel of the first two."""
+"""The cell network was trained on no pixel of the first two."""
 PER_CENT = {"lymphocyte_count": 5, "til_density": 10}
 STAIN_SHIFT = 0.15
 SHIFT_PX = (133, 71)
