@@ -5,7 +5,7 @@ PUBLIC_DATA ?= ../shared/data
 export PUBLIC_DATA
 
 .PHONY: demo test lint accuracy tls-study workbench benchmark benchmark-service check-install \
-	fault-run check-image check-chart \
+	dossier fault-run check-image check-chart \
 	models cells-model compartments-model tls-model predictors
 
 demo: .venv/base
@@ -31,7 +31,14 @@ $(BIN)/python:
 	$(PIP) --editable '.[cohort,train,dev]'
 	touch $@ .venv/base
 
+.venv/baseline: .venv/dev
+	$(PIP) --no-deps instanseg-torch einops
+	touch $@
+
 # The long checks. docs/validation.md has their figures.
+
+dossier: .venv/dev .venv/baseline
+	$(BIN)/python -m validation.dossier
 
 accuracy: .venv/dev
 	$(BIN)/python -m validation.accuracy
@@ -42,8 +49,7 @@ tls-study: .venv/dev
 workbench: .venv/dev
 	$(BIN)/python -m validation.workbench
 
-benchmark: .venv/dev
-	$(PIP) --no-deps instanseg-torch einops
+benchmark: .venv/dev .venv/baseline
 	$(BIN)/python -m validation.speed
 
 benchmark-service: .venv/dev

@@ -30,6 +30,9 @@ STEPS = {
     "predictors": Step("Predictors", ("reports/*.html",)),
     "workbench": Step("Workbench", ("workbench/**/*.html",)),
     "speed": Step("Speed and memory"),
+    "intake": Step("Intake"),
+    "dashboard": Step("Dashboard"),
+    "faults": Step("The fault run"),
     "install": Step("Installation"),
 }
 """By the name of each one's module in `validation`."""

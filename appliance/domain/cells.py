@@ -38,7 +38,7 @@ class Cells:
     xy_um: NDArray[np.float32]
     kind_code: NDArray[np.uint8]
     score: NDArray[np.float32]
-    """The height of the nucleus's peak in the centre map, from 0 to 1."""
+    """The volume of the nucleus's peak in the centre map, from 0 to 1."""
     radii_um: NDArray[np.float32]
     spacing: Spacing
 
@@ -86,7 +86,8 @@ class Cells:
 
     @cached_property
     def area_um2(self) -> NDArray[np.float32]:
-        wedges = np.einsum("ij,ij->i", self.radii_um, np.roll(self.radii_um, 1, axis=1))
+        radii = self.radii_um
+        wedges = np.einsum("ij,ij->i", radii[:, 1:], radii[:, :-1]) + radii[:, 0] * radii[:, -1]
         area: NDArray[np.float32] = wedges * np.float32(np.sin(2 * np.pi / RAYS) / 2)
         return area
 

@@ -1,9 +1,11 @@
 """`cells.parquet`: one row per nucleus."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from pyarrow import parquet
 
 from appliance.domain.cells import RADIUS_STEP_UM, RAYS, CellKind, Cells
@@ -25,16 +27,26 @@ def write_cells(cells: Cells, path: Path) -> None:
 def _table(cells: Cells) -> pa.Table:
     x, y = np.ascontiguousarray(cells.xy.T, np.float32)
     steps = np.rint(cells.radii_um / RADIUS_STEP_UM).astype(np.uint8)
+    ends = np.cumsum([0, *map(len, CellKind)], dtype=np.int32)
+    names = pa.StringArray.from_buffers(
+        len(CellKind), pa.py_buffer(ends), pa.py_buffer("".join(CellKind).encode())
+    )
     columns = {
-        "x_px": x,
-        "y_px": y,
-        "kind": pa.DictionaryArray.from_arrays(
-            cells.kind_code.view(np.int8), [kind.value for kind in CellKind]
-        ),
-        "score": cells.score,
-        "outline": pa.FixedSizeListArray.from_arrays(pa.array(steps.ravel()), RAYS),
+        "x_px": _array(x),
+        "y_px": _array(y),
+        "kind": pa.DictionaryArray.from_arrays(_array(cells.kind_code.view(np.int8)), names),
+        "score": _array(cells.score),
+        "outline": pa.FixedSizeListArray.from_arrays(_array(steps), RAYS),
     }
-    return pa.table(columns, metadata={"outline": OUTLINE_NOTE})
+    return pa.Table.from_arrays(
+        list(columns.values()), list(columns), metadata={"outline": OUTLINE_NOTE}
+    )
+
+
+def _array(values: NDArray[Any]) -> pa.Array:
+    """`pa.array` would import pandas, which takes half a second."""
+    buffer = pa.py_buffer(np.ascontiguousarray(values).ravel())
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), values.size, [None, buffer])
 
 
 def read_cells(path: Path, spacing: Spacing) -> Cells:
