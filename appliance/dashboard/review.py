@@ -1,6 +1,7 @@
 """The controls that correct, sign, amend and withdraw. Each quotes the revision that was shown."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import streamlit as st
@@ -63,10 +64,8 @@ def show_form(visit: Visit, slide: SlideRecord, summary: Summary) -> None:
 
         return on_change
 
-    # A key holds the stored value, so that a widget starts afresh when somebody else changes it.
-    keys = {
-        name: f"{name} {slide.id} {clinical}" for name in ("histology", "specimen", "pretreated")
-    }
+    # A widget starts afresh when its key changes. Half a comment outlasts other changes.
+    keys = {name: f"{name} {slide.id} {slide.revision}" for name in asdict(clinical)}
     shared: dict[str, Any] = {"on_change": saving("clinical", **keys), "disabled": locked}
     st.segmented_control(
         "Histology",

@@ -32,14 +32,14 @@ export class Stage {
   url = (path) => `/viewer/${this.data.slide}/${path}?analysis=${this.data.generation}`;
   zoomAt = (power) => Math.log2((this.data.um * power) / UM_AT_1X);
   fit = () => this.map.fitBounds(this.tissue, { animate: false });
-  flyTo = (bounds) => this.map.flyToBounds(bounds.pad(0.35), { duration: 0.6, maxZoom: this.zoomAt(20) });
+  flyTo = (bounds) => this.map.closePopup().flyToBounds(bounds.pad(0.35), { duration: 0.6, maxZoom: this.zoomAt(20) });
 
   get um() {
     return this.data.um / 2 ** this.map.getZoom();
   }
 
-  tiles(path, options) {
-    return L.tileLayer(this.url(`${path}/{z}/{x}/{y}`), {
+  tiles(path, options, query = "") {
+    return L.tileLayer(this.url(`${path}/{z}/{x}/{y}`) + query, {
       tileSize: this.data.tile_px,
       bounds: this.bounds,
       minZoom: -20,

@@ -1,15 +1,15 @@
-// The viewer: layers, gallery and review tools. It outlives Streamlit's reruns, and so does its view.
+// The viewer: its layers and review tools. It outlives Streamlit's reruns, and so does its view.
 
-import * as L from "/leaflet/leaflet-src.esm.js";
 import { button, element } from "./dom.js";
+import { emptyGallery, fillGallery } from "./gallery.js";
+import { Outlines } from "./outlines.js";
 import { Pen } from "./pen.js";
-import { place, places, Stage } from "./stage.js";
+import { Stage } from "./stage.js";
 
 const FILLS = { heat: "Heat map", compartments: "Compartments", phenotype: "Phenotype" };
 const MARKS = { outlines: "Outlines", cells: "Cells", "left-out": "Left out" };
 const TOOLS = { tls: ["Add TLS", "TLS"], tumour: ["Draw tumour", "Tumour"], left_out: ["Leave out", "Necrosis"] };
 const POWERS = [2, 10, 20, 40];
-const GREY = "#6b7480";
 
 const shown = new Set(JSON.parse(localStorage.getItem("layers")) ?? ["outlines", "cells", "left-out"]);
 let current;
@@ -25,19 +25,13 @@ export function show({ data, parentElement, setTriggerValue }) {
   current.update(data);
 }
 
-function strip() {
-  const made = element("div", { onwheel: (event) => made.scrollBy(event.deltaY, 0) });
-  return made;
-}
-
 class Viewer {
   toolbar = element("div", { className: "ll-toolbar" });
   legend = element("div", { className: "ll-legend" });
   powers = element("div", { className: "ll-powers" });
-  gallery = element("div", { className: "ll-gallery" }, strip(), strip());
+  gallery = emptyGallery();
   drawn = { tls: [], tumour: [], left_out: [], has_pixels: true };
   measured = { bed: [], margin: [], nodes: [], hot_spots: [] };
-  outlines = L.layerGroup();
   overlays = {};
 
   constructor(parent, data) {
@@ -48,6 +42,8 @@ class Viewer {
     this.data = data;
     this.stage = new Stage(canvas, data);
     this.map = this.stage.map.on("zoomend", () => this.#drawControls());
+    const onEdit = (edit) => (this.map.closePopup(), this.send(edit));
+    this.outlines = new Outlines(data.colours, data.editable ? onEdit : null);
     this.pen = new Pen(this.map, () => this.#pick(null));
     canvas.addEventListener("keydown", (event) => event.key === "h" && this.root.classList.add("ll-bare"));
     for (const end of ["keyup", "blur"]) canvas.addEventListener(end, () => this.root.classList.remove("ll-bare"));
@@ -70,8 +66,8 @@ class Viewer {
       const response = await fetch(this.stage.url(part));
       if (!response.ok || this.findings !== data.findings || current !== this) return;
       this[part] = await response.json();
-      this.#drawOutlines();
-      this.#drawGallery();
+      this.outlines.draw(this.drawn, this.measured);
+      fillGallery(this.gallery, this.stage, this.outlines, this.drawn, this.measured);
       this.#drawControls();
     }
     this.isMeasured = true; // Sooner, waiting overlays would hold every connection.
@@ -111,15 +107,16 @@ class Viewer {
 
   #drawLayers() {
     const { um, cells_um, findings } = this.data;
-    const options = { cells: { zIndex: 4, minZoom: Math.log2(um / cells_um) + 0.5 }, "left-out": { zIndex: 3, opacity: 0.5 } };
-    for (const name of this.isMeasured && this.data.analysed ? [...Object.keys(FILLS), "left-out", "cells"] : []) {
-      if (!this.overlays[name]) {
-        const layer = this.stage.tiles(`overlay/${name}`, { className: "ll-overlay", zIndex: 2, opacity: 0.55, ...(name === "cells" && { opacity: 1 }), ...options[name] });
-        this.overlays[name] = layer.setUrl(`${layer._url}&findings=${findings}`, true);
-      }
+    const own = {
+      cells: { zIndex: 4, opacity: 1, minZoom: Math.log2(um / cells_um) + 0.5 },
+      "left-out": { zIndex: 3 },
+    };
+    for (const name of this.isMeasured && this.data.analysed ? [...Object.keys(FILLS), ...Object.keys(own)] : []) {
+      const options = { className: "ll-overlay", zIndex: 2, opacity: 0.55, ...own[name] };
+      this.overlays[name] ??= this.stage.tiles(`overlay/${name}`, options, `&findings=${findings}`);
       shown.has(name) ? this.overlays[name].addTo(this.map) : this.overlays[name].remove();
     }
-    shown.has("outlines") ? this.outlines.addTo(this.map) : this.outlines.remove();
+    shown.has("outlines") ? this.outlines.layer.addTo(this.map) : this.outlines.layer.remove();
   }
 
   #drawLegend() {
@@ -145,76 +142,4 @@ class Viewer {
     const hint = element("b", {}, "Drag around the area, or click its corners and press Enter. Esc cancels.");
     this.legend.replaceChildren(...(this.tool ? [hint] : entries));
   }
-
-  #drawOutlines() {
-    const { colours } = this.data;
-    this.map.closePopup();
-    this.outlines.clearLayers();
-    const trace = (rings, color, style = {}, casing = "#fff") => {
-      L.polygon(places(rings), { color: casing, weight: 5, opacity: 0.85, fill: false, interactive: false }).addTo(this.outlines);
-      return L.polygon(places(rings), { color, weight: 2.5, fill: false, interactive: false, ...style }).addTo(this.outlines);
-    };
-    const clickable = { fill: true, fillOpacity: 0, interactive: true };
-    this.measured.margin.forEach((rings) => trace(rings, colours["Invasive margin"], { weight: 1 }, "transparent"));
-    this.measured.bed.forEach((rings) => trace(rings, colours.Tumour));
-    this.measured.nodes.forEach((rings) => trace(rings, colours["Lymph node"]));
-    for (const [kind, title] of [["tumour", "Tumour, as drawn"], ["left_out", "Left out"]]) {
-      this.drawn[kind].forEach((ring, index) => {
-        const erase = () => this.#card(title, "", { Erase: { action: "erase", kind, index } });
-        trace([ring], colours[TOOLS[kind][1]], { ...clickable, dashArray: "7 5" }).bindPopup(erase);
-      });
-    }
-    this.shapes = new Map();
-    for (const tls of this.drawn.tls) {
-      const shape = trace(tls.outline, tls.counted ? colours.TLS : GREY, { ...clickable, dashArray: tls.counted ? null : "4 6" });
-      this.shapes.set(tls.number, shape.bindPopup(() => this.#tlsCard(tls), { offset: [0, -4] }));
-      if (tls.counted) tls.centres.forEach((rings) => trace(rings, colours["Germinal centre"], {}, "#000"));
-      const icon = L.divIcon({ className: `ll-number ${tls.counted ? "" : "ll-rejected"}`, html: String(tls.number), iconSize: null });
-      L.marker(topmost(tls), { icon, interactive: false, keyboard: false }).addTo(this.outlines);
-    }
-  }
-
-  #tlsCard(tls) {
-    const judge = (action) => ({ action, number: tls.number });
-    const origin = tls.confidence === null ? "drawn" : `confidence ${tls.confidence.toFixed(2)}`;
-    const maturity = tls.mature ? { "Call immature": judge("immature") } : { "Call mature": judge("mature") };
-    const edits = tls.rejected ? { Restore: judge("restore") } : { Reject: judge("reject"), ...maturity };
-    return this.#card(`TLS ${tls.number}`, `${tls.mm2.toFixed(3)} mm², ${verdict(tls)}, ${origin}`, edits);
-  }
-
-  #card(title, facts, edits) {
-    const buttons = Object.entries(this.data.editable ? edits : {}).map(([label, edit]) =>
-      button(label, () => (this.map.closePopup(), this.send(edit))),
-    );
-    return element("div", { className: "ll-card" }, element("b", {}, title), element("p", {}, facts), ...buttons);
-  }
-
-  #drawGallery() {
-    const exhibit = (title, note, bounds, className, arrived) => {
-      const { lat, lng } = bounds.getCenter();
-      const side = 1.2 * Math.max(bounds.getEast() - bounds.getWest(), bounds.getNorth() - bounds.getSouth(), 200);
-      const src = this.stage.url(`field/${[Math.min(side, 40000), lng, lat].map((um) => Math.max(Math.round(um), 0)).join("/")}`);
-      const go = () => (this.map.closePopup(), this.stage.flyTo(bounds).once("moveend", arrived));
-      const caption = element("span", {}, element("b", {}, title), note);
-      return element("button", { className, onclick: go }, element("img", { loading: "lazy", alt: "", src }), caption);
-    };
-    const tls = this.drawn.tls.map((each) => {
-      const bounds = this.shapes.get(each.number).getBounds();
-      const open = () => this.shapes.get(each.number).openPopup(topmost(each));
-      return exhibit(`TLS ${each.number}`, verdict(each), bounds, each.counted ? "" : "ll-rejected", open);
-    });
-    const spots = this.measured.hot_spots.map(({ x_um, y_um, per_mm2 }, index) => {
-      const half = this.measured.hot_spot_um / 2;
-      const bounds = L.latLngBounds(place([x_um - half, y_um - half]), place([x_um + half, y_um + half]));
-      return exhibit(`Hot spot ${index + 1}`, `${Math.round(per_mm2).toLocaleString("en")} /mm²`, bounds, "ll-hot", () => {});
-    });
-    [tls, spots].forEach((exhibits, index) => this.gallery.children[index].replaceChildren(...exhibits));
-  }
-}
-
-const topmost = (tls) => place(tls.outline[0].reduce((best, point) => (point[1] < best[1] ? point : best)));
-
-function verdict({ rejected, counted, mature }) {
-  if (!counted) return rejected ? "rejected" : "left out";
-  return mature ? "mature" : "immature";
 }

@@ -158,7 +158,7 @@ def unsupported() -> FhirResponse:
 def _condition(name: str, value: str, settings: Settings) -> ColumnElement[bool]:
     """An unknown parameter is an error; ignoring it would answer with other patients' reports."""
     system, code = _token(value)
-    match name:
+    match name if code else None:
         case (
             "patient.identifier"
             | "subject.identifier"
