@@ -118,11 +118,17 @@ def listening(settings: Listener, port: int, reception: Reception) -> Iterator[N
         (evt.EVT_C_ECHO, desk.echo),
         (evt.EVT_CONN_CLOSE, desk.close),
     ]
-    entity.start_server((settings.host, port), False, _tls(settings), handlers)
+    server = entity.start_server((settings.host, port), False, _tls(settings), handlers)
     try:
         yield
     finally:
-        entity.shutdown()
+        assert server
+        server.shutdown()
+        for association in entity.active_associations:
+            if association.is_established:
+                association.abort()
+            else:  # A caller that has not spoken yet cannot be sent an abort.
+                association.dul.kill_dul()
 
 
 def _tls(settings: Listener) -> ssl.SSLContext | None:
