@@ -49,7 +49,7 @@ def annotations_zip(site: Site) -> bytes:
     table, content = [("slide", "annotations", "group")], io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
         for version, slide in signed:
-            is_current = version.folder.startswith(f"{slide.report}/")
+            is_current = version.is_of_current_analysis(slide)
             is_corrected = is_current and corrections_of(version).findings != UNTOUCHED
             if is_corrected and (paths := files_of(slide.id, site)):
                 archive.writestr(name := f"{slide.id}.geojson", _outlines(version, site))

@@ -1,6 +1,5 @@
 """Checks of one installation, and their record for the laboratory's quality file."""
 
-import hashlib
 import platform
 import socket
 from collections.abc import Callable, Iterator, Mapping
@@ -132,7 +131,7 @@ def _database(settings: Settings) -> str:
         versions = session.scalars(latest).all()
         for version in versions:
             content = (site.layout.reports / version.folder / FHIR).read_bytes()
-            if hashlib.sha256(content).hexdigest() != version.digest:
+            if Version.digest_of(content) != version.digest:
                 raise InternalError(f"The report in {version.folder} has been altered.")
         kind = "SQLite" if site.database.is_sqlite else "PostgreSQL"
     return f"{kind}. The latest {len(versions):,} versions are as issued. Audit trail: {verdict}"

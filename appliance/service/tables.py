@@ -1,5 +1,6 @@
 """The store's tables. Each change here needs a migration."""
 
+import hashlib
 from datetime import datetime
 from enum import Enum as AnyEnum
 from typing import Any, ClassVar
@@ -176,6 +177,13 @@ class Version(Base):
     """Under `reports`, inside the folder of the analysis that it rests on."""
     digest: Mapped[str]
     """The SHA-256 of its `fhir.json`, which holds its PDF."""
+
+    @staticmethod
+    def digest_of(bundle: bytes) -> str:
+        return hashlib.sha256(bundle).hexdigest()
+
+    def is_of_current_analysis(self, slide: SlideRecord) -> bool:
+        return self.folder.startswith(f"{slide.report}/")
 
     @classmethod
     def is_latest(cls) -> ColumnElement[bool]:

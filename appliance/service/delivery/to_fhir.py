@@ -1,6 +1,5 @@
 """A version to the FHIR server."""
 
-import hashlib
 import json
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,7 +17,7 @@ def send_to_fhir(fhir: FhirClient, reports: Path, version: Version, may_have_arr
     """Sending twice would add no resource, but the server might tell the ward twice."""
     file = reports / version.folder / FHIR
     bundle = file.read_bytes() if file.exists() else b""
-    if hashlib.sha256(bundle).hexdigest() != version.digest:
+    if Version.digest_of(bundle) != version.digest:
         raise RejectedError("Its file is not the one that was signed; restore it from a backup.")
     if not (may_have_arrived and _has_arrived(fhir, json.loads(bundle))):
         fhir.transact(bundle)

@@ -112,7 +112,7 @@ class Drafts:
     def _issued(self, slide: SlideRecord) -> Version | None:
         with self._site.database.reading() as session:
             versions = versions_of(session, slide.id)
-        is_current = versions and versions[-1].folder.startswith(f"{slide.report}/")
+        is_current = versions and versions[-1].is_of_current_analysis(slide)
         return versions[-1] if is_current else None
 
     def _save(

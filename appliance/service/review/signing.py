@@ -1,6 +1,5 @@
 """Issuing versions of a report. Each is written once, and posted in the same transaction."""
 
-import hashlib
 import json
 import logging
 from collections.abc import Callable, Collection, Sequence
@@ -201,7 +200,7 @@ class Signing:
                 ticked=list(edition.ticked),
                 corrections=corrections.model_dump(mode="json", exclude_defaults=True),
                 folder=f"{analysis}/version-{edition.number}",
-                digest=hashlib.sha256(bundle).hexdigest(),
+                digest=Version.digest_of(bundle),
             )
             self._commit(seen, version, staged, bundle)
         log.info("Report %s is %s, as version %s.", seen.id, edition.status, edition.number)
