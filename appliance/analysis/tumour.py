@@ -31,6 +31,10 @@ ENCLOSED_UM2 = 4e6
 """A scar or a necrotic core up to this size, ringed by tumour, belongs to the bed."""
 SPARSEST_BED = 0.08
 """The least share of epithelium in a bed. Sparser ones are scattered mistakes, joined up."""
+STEP = 1.15
+"""In reaches. With this, the stroma among nests ends within the rim of a straight front."""
+SPARSEST_STROMA = 0.01
+"""Stroma with a smaller share of epithelium around it is the host's."""
 HOST_UM = 200.0
 """Non-tumour tissue must be this wide to be host tissue, not a ragged edge or loose stroma."""
 
@@ -80,15 +84,41 @@ def derive_tumour(
 
 def _bed(nests: Mask, section: Mask, maps: Maps, thresholds: Thresholds) -> Mask:
     share = _share(nests)
+    foci = _foci(share, section, maps, thresholds)
+    if not thresholds.tumour_reach_um:
+        return foci
+    among = _among_nests(share, section, thresholds.tumour_reach_um)
+    return without_holes(touching(foci | among, foci), ENCLOSED_UM2, COARSE_UM)
+
+
+def _foci(share: NDArray[np.float32], section: Mask, maps: Maps, thresholds: Thresholds) -> Mask:
+    """Groups of nests with enough epithelium to be believed."""
     joined = closed(share > 0.25, thresholds.tumour_gap_um / 2, COARSE_UM)
-    bed = without_holes(grown(joined, RIM_UM, COARSE_UM) & section, ENCLOSED_UM2, COARSE_UM)
-    labels, sizes = components(bed)
+    foci = without_holes(grown(joined, RIM_UM, COARSE_UM) & section, ENCLOSED_UM2, COARSE_UM)
+    labels, sizes = components(foci)
     epithelium, tissue = (
-        np.bincount(labels[bed], plane[bed], len(sizes)) for plane in (share, _share(maps.tissue))
+        np.bincount(labels[foci], plane[foci], len(sizes)) for plane in (share, _share(maps.tissue))
     )
     real = epithelium * COARSE_UM**2 >= thresholds.min_tumour_mm2 * UM2_PER_MM2
-    kept: Mask = bed & (real & (epithelium >= SPARSEST_BED * tissue))[labels]
+    kept: Mask = foci & (real & (epithelium >= SPARSEST_BED * tissue))[labels]
     return kept
+
+
+def _among_nests(share: NDArray[np.float32], section: Mask, reach_um: float) -> Mask:
+    """Where the section's smoothed share of epithelium would last for another step downhill.
+
+    It falls steeply beyond a tumour and gently between nests. A nest weighs by its area and glass
+    not at all, so a speck cannot move the border, and a needle core is taken at its full width.
+    """
+    sigma = reach_um / COARSE_UM
+    epithelium, tissue = (
+        cv2.GaussianBlur(plane, (0, 0), sigma, borderType=cv2.BORDER_CONSTANT)
+        for plane in (share * section, section.astype(np.float32))
+    )
+    smooth = epithelium / np.maximum(tissue, 1e-3)
+    slope = np.hypot(*(cv2.Sobel(smooth, -1, dx, 1 - dx, scale=1 / 8) for dx in (0, 1)))
+    among: Mask = section & (smooth - STEP * sigma * slope > SPARSEST_STROMA)
+    return among
 
 
 def _margin(bed: Mask, living: Mask, reach_um: float) -> Mask:

@@ -32,6 +32,8 @@ class Thresholds(BaseModel):
     """A focus with less epithelium is more often the network's mistake than a tumour."""
     tumour_gap_um: Amount = 500.0
     """Nests closer than this belong to one tumour bed, with the stroma between them."""
+    tumour_reach_um: Annotated[float, Field(ge=0, le=2000)] = 350.0
+    """Stroma among nests at this scale is tumour stroma, however they are spaced. 0 is off."""
     margin_um: Amount = 500.0
     """The invasive margin reaches this far to each side of the tumour's border."""
     min_compartment_mm2: Amount = 0.01

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, field_validator
 
 import appliance
 from appliance.domain.edition import Edition
@@ -84,6 +84,12 @@ class Summary(BaseModel, frozen=True):
     measurements: Mapping[str, Value]
     predictions: Mapping[str, Prediction]
     tls: tuple[TlsRow, ...]
+
+    @field_validator("thresholds", mode="before")
+    @classmethod
+    def _as_measured(cls, stored: Any) -> Any:
+        """A result that states no reach had none. Correcting it must not redraw its tumour."""
+        return {"tumour_reach_um": 0} | stored if isinstance(stored, dict) else stored
 
     def as_released(self, edition: Edition) -> "Summary":
         """Without the estimates that may not leave with this edition."""

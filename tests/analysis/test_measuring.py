@@ -89,6 +89,39 @@ def test_without_tumour_til_scores_are_absent_not_zero():
     assert findings.measurements["til_density"].absent_reason == "No tumour was found."
 
 
+def core():
+    """A needle core, 640 µm wide, with a nest every 720 µm and inflamed stroma between two."""
+    maps, (y, x) = section(), np.indices(SHAPE)
+    maps.tissue[:] = abs(y - 125) < 40
+    nests = np.hypot(y - 125, x % 90 - 25) < 17
+    maps.compartment[:] = np.where(nests, Compartment.EPITHELIUM, Compartment.STROMA) * maps.tissue
+    return maps, lymphocytes((maps.tissue, 8), (maps.tissue & (abs(x - 250) < 20), 2))
+
+
+def test_a_core_with_nests_all_along_it_is_tumour_at_its_full_width():
+    maps, cells = core()
+    _, values = measured(cells, maps)
+    assert values["tumour_area"] == pytest.approx(values["tissue_area"], rel=0.03)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_specks_of_epithelium_barely_move_the_til_density(seed):
+    """The network gains and loses such specks when the same slide is scanned again."""
+    (maps, cells), random = core(), np.random.default_rng(seed)
+    before = measured(cells, maps)[1]["til_density"]
+    for x, y in random.integers((0, 90), (490, 150), (6, 2)):
+        maps.compartment[y : y + 7, x : x + 7] = Compartment.EPITHELIUM
+    assert measured(cells, maps)[1]["til_density"] == pytest.approx(before, rel=0.03)
+
+
+def test_the_bed_ends_close_behind_a_tumours_front():
+    """Or the host's lymphocytes would be counted as TILs."""
+    maps = section()
+    maps.compartment[:, 225:] = Compartment.STROMA
+    findings, _ = measured(lymphocytes((maps.tissue, 5)), maps)
+    assert 1800 < 8 * np.flatnonzero(findings.tumour.bed[125]).max() < 1800 + 100
+
+
 def test_tumour_that_meets_only_glass_has_no_margin():
     maps = section()
     maps.tissue[:, 225:] = False
