@@ -7,6 +7,7 @@ import struct
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from sqlalchemy import func, select
@@ -21,18 +22,12 @@ from tests.needs import eventually
 from tests.peers import storescu
 from tests.served import Served
 from validation.data import BUILD, DATA
-from validation.targets import report
+from validation.targets import report, timed
 
 SIDE_TILES, FRAME_BYTES = 260, 60_000
 OLD_FILES = 100_000
-LAYOUTS = {"one folder": OLD_FILES, "folders of 4": 4}
+LAYOUTS = {"one folder": None, "folders of 4": 4}
 IDLE_S = 30
-
-
-def timed(action):
-    started = time.perf_counter()
-    action()
-    return time.perf_counter() - started
 
 
 def peak_mb(service):
@@ -102,23 +97,18 @@ def seconds_to_queue(service, name):
     return timed(lambda: eventually(lambda: service.worklist.page(f"SYN-{name}")))
 
 
-def crowded_inbox(folder, name, per_folder, old_files=OLD_FILES):
+def crowded_inbox(name, old_files, per_folder, folder):
     """The old files are no slides, so this times the looking and not the analysis."""
     for number in range(old_files):
-        (
-            place := folder
-            / "data"
-            / "inbox"
-            / str(number // per_folder if per_folder < OLD_FILES else "")
-        ).mkdir(parents=True, exist_ok=True)
+        place = folder / "data" / "inbox" / (str(number // per_folder) if per_folder else "")
+        place.mkdir(parents=True, exist_ok=True)
         (place / f"{number}.xml").write_text("<scan/>")
     with Served(folder, settle_seconds=3) as service:
 
         def known():
+            time.sleep(1)  # Counting must not hold up the service.
             with service.site.database.reading() as session:
-                return session.scalar(
-                    select(func.count(SlideFile.path))
-                ) >= old_files or time.sleep(1)
+                return session.scalar(select(func.count(SlideFile.path))) >= old_files
 
         first_s = seconds_to_queue(service, "FIRST")
         eventually(known, 600)
@@ -150,21 +140,14 @@ def inbox_to_report(folder):
 
 def main():
     figures = {}
-    steps = [
-        huge_instance,
-        inbox_to_report,
-        lambda folder: crowded_inbox(folder, "empty inbox", 1, 0),
-        *(
-            lambda folder, n=name, p=per: crowded_inbox(folder, n, p)
-            for name, per in LAYOUTS.items()
-        ),
-    ]
+    steps = [huge_instance, inbox_to_report, partial(crowded_inbox, "empty inbox", 0, None)]
+    steps += [partial(crowded_inbox, name, OLD_FILES, per) for name, per in LAYOUTS.items()]
     for step in steps:
         with tempfile.TemporaryDirectory(dir=BUILD) as folder:
             figures |= step(Path(folder))
     for name in LAYOUTS:
-        slowest = (figures[f"{each}: queued, slowest of 5, s"] for each in (name, "empty inbox"))
-        figures[f"{name}: wait over the empty inbox's"] = next(slowest) / next(slowest)
+        crowded, empty = (figures[f"{n}: queued, slowest of 5, s"] for n in (name, "empty inbox"))
+        figures[f"{name}: wait over the empty inbox's"] = crowded / empty
     limits = {"memory added": 200, "idle": 5, "queued, slowest": 10, "over the empty": 3}
     return report(
         figures, at_most={n: v for n in figures for part, v in limits.items() if part in n}

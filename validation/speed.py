@@ -1,5 +1,6 @@
 """Time `analyze` and `features`, as ratios to InstanSeg's network and to each other in one run."""
 
+import compileall
 import importlib.util
 import subprocess
 import sys
@@ -16,17 +17,23 @@ from appliance.analysis.pipeline import current_analyser
 from appliance.analysis.slide_features import slide_features
 from appliance.analysis.tiling import Crew
 from appliance.analysis.tissue import survey_slide
+from appliance.domain.edition import Edition
 from appliance.domain.feature_options import Family, FeatureOptions
 from appliance.domain.geometry import Box
 from appliance.domain.settings import load_settings
 from appliance.inference.manifests import Task
 from appliance.inference.network import CPU, open_session
-from appliance.reports.folder import read_result
+from appliance.reports.dicom.objects import write_objects
+from appliance.reports.fhir.bundle import transaction
+from appliance.reports.folder import CELLS, DICOM, REGIONS, read_result
+from appliance.reports.geojson import write_regions
+from appliance.reports.parquet import write_cells
+from appliance.reports.pdf.page import Page
 from appliance.slides.opening import open_slide
 from appliance.training.freeze import export
 from validation.data import BUILD, DATA
 from validation.mosaic import mosaic
-from validation.targets import report
+from validation.targets import report, timed
 
 SETTINGS = load_settings(device="cpu")
 OUT = BUILD / "speed"
@@ -56,12 +63,6 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """A small process stands between, since a forked child starts with its parent's peak memory."""
 
 
-def timed(work):
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
 def instanseg_s_per_mm2():
     """Its default U-Net, untrained, with no reading, overlap or post-processing, on every core."""
     package = Path(importlib.util.find_spec("instanseg").origin).parent
@@ -84,19 +85,9 @@ def instanseg_s_per_mm2():
 
 def command(*arguments):
     """Seconds and peak gigabytes, start-up and every output included."""
+    ours = [sys.executable, "-m", "appliance", *map(str, arguments)]
     start = time.perf_counter()
-    kilobytes = subprocess.check_output(
-        [
-            sys.executable,
-            "-S",
-            "-c",
-            MEASURING,
-            sys.executable,
-            "-m",
-            "appliance",
-            *map(str, arguments),
-        ]
-    )
+    kilobytes = subprocess.check_output([sys.executable, "-S", "-c", MEASURING, *ours])
     return time.perf_counter() - start, int(kilobytes) * 1024 / 1e9
 
 
@@ -133,6 +124,23 @@ def in_python(name, path):
     return {f"{name}: {figure}": value for figure, value in figures.items()}
 
 
+def outputs(name):
+    """Each format by itself, in a warm process."""
+    result, edition, folder = read_result(OUT / name), Edition(), OUT / "formats"
+    folder.mkdir(exist_ok=True)
+    formats = {
+        "Parquet": lambda: write_cells(result.cells, folder / CELLS),
+        "GeoJSON": lambda: write_regions(result, folder / REGIONS),
+        "PDF": lambda: Page(result, edition).render(edition.releases),
+        "FHIR": lambda: transaction(result, SETTINGS),
+        "DICOM": lambda: write_objects(result, edition, folder / DICOM),
+    }
+    return {
+        f"{name}: {kind}, seconds": min(timed(write) for _ in range(2))
+        for kind, write in formats.items()
+    }
+
+
 def decoding(name, path):
     """Reading alone, on one thread and on all. It is what limits a GPU."""
 
@@ -153,6 +161,7 @@ def decoding(name, path):
 
 def main():
     print(f"LymphLens {appliance.__version__} on {SETTINGS.threads} cores")
+    compileall.compile_dir(Path(appliance.__file__).parent, quiet=1)  # As installing does.
     slides = {
         BIOPSY: DATA / "slides" / "lung-squamous-40x",
         SMALL: mosaic("20x", 9),
@@ -173,6 +182,7 @@ def main():
     figures["start-up and outputs of the biopsy, seconds"] = (
         figures[f"{BIOPSY}: seconds"] - figures[f"{BIOPSY}: seconds in Python"]
     )
+    figures |= outputs(BIOPSY) | outputs(LARGE)
     for name in (RESECTION, "JPEG 2000 40x", "SVS 40x"):
         figures |= decoding(name, slides[name])
     sys.exit(report(figures, AT_LEAST, AT_MOST))

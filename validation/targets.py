@@ -2,11 +2,18 @@
 
 import json
 import sys
+import time
 from pathlib import Path
 
 from validation.data import DOSSIER
 
 FIGURES = "figures.json"
+
+
+def timed(work):
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
 
 
 def own_folder():

@@ -1,5 +1,6 @@
-"""Run the workbench's commands on the public cohorts, whatever they show."""
+"""Run the workbench's commands on the public cohorts, whatever they show, and time them."""
 
+import shlex
 import subprocess
 import sys
 
@@ -8,65 +9,56 @@ import pandas as pd
 
 from validation.data import BUILD, DATA
 from validation.predictors import tcga_table
+from validation.targets import report, timed
 
-COHORTS, OUT = DATA / "cohorts", BUILD / "workbench"
-
-
-def lymphlens(words, *paths):
-    """Each `{}` among the words stands for the next path."""
-    remaining = iter(paths)
-    arguments = [str(next(remaining)) if word == "{}" else word for word in words.split()]
-    print("$ lymphlens", *arguments, flush=True)
-    subprocess.run([sys.executable, "-m", "appliance", *arguments], check=True)
+OUT = BUILD / "workbench"
 
 
-def full_grid(features):
-    """Real features with made-up PD-L1 scores: first planted in one feature, then shuffled."""
-    table, random = pd.read_csv(features), np.random.default_rng(0)
-    planted = table["cd8_dentil.lymphocyte_share.mean"].rank(pct=True) + random.normal(
-        0, 0.15, len(table)
-    )
+def lymphlens(line):
+    """The seconds that it takes, run in `OUT`."""
+    print("$ lymphlens", line, flush=True)
+    command = [sys.executable, "-m", "appliance", *shlex.split(line)]
+    return timed(lambda: subprocess.check_call(command, cwd=OUT))
+
+
+def invented_outcomes():
+    """PD-L1 scores for the real features: first planted in one feature, then shuffled."""
+    table, random = pd.read_csv(OUT / "multiplex.csv"), np.random.default_rng(0)
+    ranks = table["cd8_dentil.lymphocyte_share.mean"].rank(pct=True)
+    planted = ranks + random.normal(0, 0.15, len(table))
     for name, score in (("planted", planted), ("shuffled", random.permutation(planted))):
-        outcomes = OUT / f"{name}.csv"
-        pd.DataFrame({"patient": table.patient, "tps": np.where(score > 0.65, 70, 10)}).to_csv(
-            outcomes, index=False
-        )
-        lymphlens(
-            "cohort fit {} {} --endpoint pdl1 --group cd8_dentil --group cd4_dentil --out {}",
-            features,
-            outcomes,
-            OUT / name,
-        )
+        outcomes = pd.DataFrame({"patient": table.patient, "tps": np.where(score > 0.65, 70, 10)})
+        outcomes.to_csv(OUT / f"{name}.csv", index=False)
+        yield name
 
 
 def main():
-    lymphlens(
-        "cohort evaluate {} --score tls_per_cm2 --cut 6.78 --histology lusc --where slide_set=test"
-        " --min-days 14 --max-years 10 --out {}",
-        COHORTS / "hooknet_tls.csv",
-        OUT / "hooknet.html",
+    OUT.mkdir(parents=True, exist_ok=True)
+    cohorts, tcga = (shlex.quote(str(path.resolve())) for path in (DATA / "cohorts", tcga_table()))
+    seconds = {}
+    seconds["cohort evaluate"] = lymphlens(
+        f"cohort evaluate {cohorts}/hooknet_tls.csv --score tls_per_cm2 --cut 6.78 --histology lusc"
+        " --where slide_set=test --min-days 14 --max-years 10 --out hooknet.html"
     )
-    for histology in ("luad", "lusc"):
-        lymphlens(
-            f"cohort associate {{}} --pack survival_risk-{histology} --histology {histology}"
-            " --immune-scores {} --expression {} --gene-sets {} --out {}",
-            tcga_table(),
-            *(
-                COHORTS / name
-                for name in ("immune_scores.csv", f"expression_{histology}.csv.gz", "reactome.gmt")
-            ),
-            OUT / f"biology-{histology}.html",
+    for kind in ("luad", "lusc"):
+        seconds[f"cohort associate, {kind}"] = lymphlens(
+            f"cohort associate {tcga} --pack survival_risk-{kind} --histology {kind}"
+            f" --immune-scores {cohorts}/immune_scores.csv --gene-sets {cohorts}/reactome.gmt"
+            f" --expression {cohorts}/expression_{kind}.csv.gz --out biology-{kind}.html"
         )
-    features = OUT / "multiplex.csv"
-    lymphlens(
-        "features {} --marker cd4 --marker cd8 --marker cd19 --out {}",
-        COHORTS / "multiplex_cells.csv.gz",
-        features,
+    seconds["features of the multiplex cells"] = lymphlens(
+        f"features {cohorts}/multiplex_cells.csv.gz --marker cd4 --marker cd8 --marker cd19"
+        " --out multiplex.csv"
     )
-    lymphlens(
-        "cohort fit {} {} --out {}", features, COHORTS / "multiplex_patients.csv", OUT / "multiplex"
+    seconds["cohort fit, survival"] = lymphlens(
+        f"cohort fit multiplex.csv {cohorts}/multiplex_patients.csv --out multiplex"
     )
-    full_grid(features)
+    for name in invented_outcomes():
+        seconds[f"cohort fit, every classifier, {name}"] = lymphlens(
+            f"cohort fit multiplex.csv {name}.csv --endpoint pdl1 --group cd8_dentil"
+            f" --group cd4_dentil --out {name}"
+        )
+    report({f"{name}: seconds": value for name, value in seconds.items()})
 
 
 if __name__ == "__main__":

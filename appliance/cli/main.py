@@ -1,5 +1,7 @@
 """The entry point."""
 
+import atexit
+import gc
 from typing import Annotated
 
 import typer
@@ -48,5 +50,9 @@ def _root(
 
 
 def main() -> None:
+    # The libraries make a million objects that live to the end. Searching those for garbage, as
+    # they load and again at exit, would be a fifth of a biopsy's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     with exit_statuses():
         app(prog_name="lymphlens")
