@@ -88,7 +88,8 @@ def _bed(nests: Mask, section: Mask, maps: Maps, thresholds: Thresholds) -> Mask
     if not thresholds.tumour_reach_um:
         return foci
     among = _among_nests(share, section, thresholds.tumour_reach_um)
-    return without_holes(touching(foci | among, foci), ENCLOSED_UM2, COARSE_UM)
+    joined = closed(foci | among, HOST_UM / 2, COARSE_UM) & section
+    return without_holes(touching(foci | joined, foci), ENCLOSED_UM2, COARSE_UM)
 
 
 def _foci(share: NDArray[np.float32], section: Mask, maps: Maps, thresholds: Thresholds) -> Mask:
