@@ -1,13 +1,12 @@
 """Parts of a report that both fitting and evaluating write."""
 
-import numpy as np
 import pandas as pd
-from scipy.stats import false_discovery_control, mannwhitneyu
+from scipy.stats import false_discovery_control
 
 from appliance.cohort.patients import Cohort
 from appliance.cohort.plots import kaplan_meier, roc
 from appliance.cohort.report import Report
-from appliance.cohort.statistics import Survival, auc_interval
+from appliance.cohort.statistics import Survival, auc_interval, mann_whitney
 from appliance.domain.geometry import Mask
 from appliance.features.statistics import Floats
 
@@ -93,12 +92,7 @@ def _stages(report: Report, cohort: Cohort) -> None:
     )
     if usable.any():
         early, late = early.loc[:, usable], late.loc[:, usable]
-        p = np.array(
-            [
-                mannwhitneyu(early[n].dropna(), late[n].dropna(), method="asymptotic").pvalue
-                for n in early
-            ]
-        )
+        p = mann_whitney(early, late)
         columns = {
             "Input": early.columns,
             "Median, I and II": early.median(),

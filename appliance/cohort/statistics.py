@@ -10,7 +10,7 @@ import pandas as pd
 from lifelines import CoxPHFitter
 from lifelines.exceptions import ConvergenceError, ConvergenceWarning
 from numpy.typing import NDArray
-from scipy.stats import chi2, rankdata
+from scipy.stats import chi2, norm, rankdata
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from appliance.domain.geometry import Mask
@@ -99,6 +99,14 @@ def auc(positive: Mask, score: Floats) -> float:
     if not (count and others):
         return 0.5
     return float((rankdata(score)[positive].sum() - count * (count + 1) / 2) / (count * others))
+
+
+def mann_whitney(first: pd.DataFrame, second: pd.DataFrame) -> Floats:
+    """Each column's asymptotic p. With gaps, scipy takes the thousands of columns one by one."""
+    ranks, m, n = pd.concat([first, second]).rank(), first.count(), second.count()
+    excess = (ranks.iloc[: len(first)].sum() - m * (m + n + 1) / 2).abs()
+    z = (excess - 0.5) / np.sqrt(ranks.var() * m * n / (m + n))
+    return np.minimum(2 * norm.sf(z.astype(float)), 1.0).astype(np.float64)
 
 
 def bootstrap(statistic: Callable[[Rows], float], size: int, seed: int = 0) -> Interval:

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from lifelines import KaplanMeierFitter
 from lifelines.statistics import logrank_test
 from lifelines.utils import concordance_index
+from scipy.stats import mannwhitneyu
 from sklearn.metrics import roc_auc_score
 
 from appliance.cohort import classifiers
@@ -18,7 +19,7 @@ from appliance.cohort.fitting import Plan, feature_groups, fit_outcome
 from appliance.cohort.freezing import freeze
 from appliance.cohort.packing import Destination
 from appliance.cohort.patients import Cohort
-from appliance.cohort.statistics import Survival, auc, folds
+from appliance.cohort.statistics import Survival, auc, folds, mann_whitney
 from appliance.cohort.survival import choose_threshold, fit_lasso
 from appliance.domain.choices import Outcome
 from appliance.inference.network import CPU, open_session
@@ -163,3 +164,12 @@ def test_the_statistics_agree_with_lifelines_and_scikit_learn_despite_ties(seed)
     times, alive = survival.curve()
     assert alive == pytest.approx(KaplanMeierFitter().fit(years, died).predict(times).to_numpy())
     assert auc(died, risk) == pytest.approx(roc_auc_score(died, risk))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_mann_whitney_is_scipys_with_gaps_and_ties(seed):
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(random.integers(6, size=(40, 8))).mask(random.random((40, 8)) < 0.2)
+    first, second = table[:15], table[15:] + seed % 2
+    expected = mannwhitneyu(first, second, method="asymptotic", nan_policy="omit").pvalue
+    assert mann_whitney(first, second) == pytest.approx(expected)
