@@ -79,14 +79,14 @@ cells-model: .venv/dev
 	$(BIN)/python -m validation.uniform_fields
 	$(BIN)/python -m validation.unlabelled_fields
 	$(BIN)/lymphlens train cells $(PUBLIC_DATA)/nuclei build/uniform-fields \
-		--unlabelled build/unlabelled-fields --out models/cells --version 2.0.0 $(CHECKPOINT)
+		--unlabelled build/unlabelled-fields --out models/cells --version 3.0.0 $(CHECKPOINT)
 
 compartments-model: .venv/dev
 	$(BIN)/lymphlens train compartments $(PUBLIC_DATA)/regions $(PUBLIC_DATA)/patches \
 		--annotations validation/labels/regions.csv --out models/compartments $(ATLAS) --version 1.0.0 $(CHECKPOINT)
 
 tls-model: .venv/dev
-	$(BIN)/lymphlens train tls validation/labels/regions.csv --out models/tls $(ATLAS) --version 2.0.0 $(CHECKPOINT)
+	$(BIN)/lymphlens train tls validation/labels/regions.csv --out models/tls $(ATLAS) --version 3.0.0 $(CHECKPOINT)
 
 predictors: .venv/dev
 	$(BIN)/python -m validation.predictors --out models

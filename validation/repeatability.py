@@ -32,6 +32,7 @@ from validation.targets import own_folder, report
 SLIDES = ("lung-squamous-40x", "colon-follicle", "lung-squamous-20x", "kidney-aggregates")
 """The cell network was trained on no pixel of the first two."""
 PER_CENT = {"lymphocyte_count": 5, "til_density": 10}
+UNTARGETED = ("stromal_til_density", "intraepithelial_til_density")
 STAIN_SHIFT = 0.15
 SHIFT_PX = (133, 71)
 """Odd, so that it is off the grids of JPEG, of the tiles and of every network."""
@@ -114,15 +115,23 @@ def tls_outlines(result, back):
 
 
 def differences(original, again, back):
-    """Per cent of each measurement that the original has, and the TLS that only one result has."""
+    """Per cent of each measurement that the original has, and what only one result has."""
     before, after = original.numbers(), again.numbers()
     figures = {
         f"{name}, % off": 100 * (after.get(name, np.nan) / before[name] - 1)
-        for name in PER_CENT
+        for name in (*PER_CENT, *UNTARGETED)
         if name in before
     }
     tls = match(tls_outlines(again, back), tls_outlines(original, np.eye(2, 3)))
-    return figures | {"TLS lost or gained": tls.found + tls.labelled - 2 * tls.matched}
+    centres, phenotypes = (
+        [each.measurements[name].value for each in (original, again)]
+        for name in ("germinal_centre_count", "immune_phenotype")
+    )
+    return figures | {
+        "TLS lost or gained": tls.found + tls.labelled - 2 * tls.matched,
+        "germinal centres lost or gained": abs(centres[0] - centres[1]),
+        "phenotype changed": phenotypes[0] != phenotypes[1],
+    }
 
 
 def close_up(scan, result, centre_um):

@@ -1,7 +1,10 @@
 """Building blocks that the image networks share."""
 
+from itertools import pairwise
+
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 
 def convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -11,6 +14,15 @@ def convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> 
         nn.BatchNorm2d(outputs),
         nn.ReLU(inplace=True),
     )
+
+
+def fold_norms(network: nn.Module) -> None:
+    """Into their convolutions, after which no answer depends on the rest of its batch."""
+    for parent in list(network.eval().modules()):
+        for (name, conv), (next_name, norm) in pairwise(list(parent.named_children())):
+            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                parent.set_submodule(name, fuse_conv_bn_eval(conv, norm))
+                parent.set_submodule(next_name, nn.Identity())
 
 
 class Residual(nn.Module):

@@ -5,11 +5,22 @@ import numpy as np
 import pytest
 import shapely
 
-from appliance.analysis.tls.confidence import FEATURES, Confidence, Zone
+from appliance.analysis.tls.confidence import (
+    FEATURES,
+    GRAIN_PX,
+    Confidence,
+    Zone,
+    cell_planes,
+    predict,
+)
 from appliance.analysis.tls.contour import refine
-from appliance.analysis.tls.objects import Lymphocytes, find_aggregates, find_nodes
+from appliance.analysis.tls.objects import Lymphocytes, candidates, find_aggregates, find_nodes
 from appliance.domain.regions import Aggregate
+from appliance.domain.settings import Settings
 from appliance.domain.thresholds import Thresholds
+from appliance.inference.manifests import Task
+from appliance.inference.network import Network
+from appliance.inference.registry import Registry
 
 CUT_OFFS = {
     "tls": 0.5,
@@ -63,6 +74,36 @@ def test_a_long_chain_of_tls_is_no_node():
     chances = np.zeros((100, 600, len(Zone)), np.uint8)
     chances[30:65, 20:580, Zone.TLS] = 255
     assert find_nodes(Confidence(chances, None), CUT_OFFS) == []
+
+
+@pytest.mark.parametrize(("cortex_um", "is_node"), [(1100, True), (800, False)])
+def test_a_nodes_medulla_is_part_of_it_but_a_cuffed_tumour_is_not(cortex_um, is_node):
+    """Half a ring, around tissue that is not lymphoid."""
+    y, x = np.indices((400, 400)) * 16 - 3200
+    outer_um = 2000 if is_node else 3000
+    chances = np.zeros((400, 400, len(Zone)), np.uint8)
+    ring = (np.hypot(x, y) < outer_um) & (np.hypot(x, y) > outer_um - cortex_um)
+    chances[ring & (y < 0), Zone.LYMPH_NODE] = 255
+    (node,) = find_nodes(Confidence(chances, None), CUT_OFFS)
+    assert node.contains(shapely.Point(3200, 2900)) == is_node
+
+
+@pytest.mark.parametrize(("core", "count"), [(200, 0), (250, 1)])
+def test_a_likely_patch_is_no_candidate_without_a_sure_core(core, count):
+    chances = np.zeros((160, 160, len(Zone)), np.uint8)
+    chances[disc(1280, 320, 16), Zone.TLS] = 200
+    chances[disc(1280, 64, 16), Zone.TLS] = core
+    shapes = candidates(Confidence(chances, None), Zone.TLS, CUT_OFFS | {"tls_core": 0.9})
+    assert [shape.area for shape in shapes] == [pytest.approx(np.pi * 320**2, rel=0.1)] * count
+
+
+def test_a_turned_slide_gets_the_turned_confidence(synthetic_result):
+    network = Network.load(Registry(Settings().models).network(Task.TLS))
+    planes = cell_planes(synthetic_result.cells, synthetic_result.maps.tissue)
+    planes = np.pad(planes, [(0, -length % GRAIN_PX) for length in planes.shape[:2]] + [(0, 0)])
+    upright, turned = (predict(np.rot90(planes, n), network).chances for n in (0, 1))
+    assert upright.max() > 200
+    assert cv2.absdiff(np.rot90(upright).copy(), turned).max() <= 1
 
 
 def test_a_confident_network_cannot_overrule_the_criteria():

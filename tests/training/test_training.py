@@ -10,12 +10,15 @@ import shapely
 import torch
 from PIL import Image
 from scipy.spatial import KDTree
+from torch.nn import functional
 
 import appliance
 from appliance.domain.errors import InputError
 from appliance.inference.network import CPU, open_session
+from appliance.training.augment import smooth_noise
 from appliance.training.cells.batches import CENTRE_SIGMA_PX, Batches
-from appliance.training.cells.fit import distil, fit_network
+from appliance.training.cells.copies import Copies
+from appliance.training.cells.fit import distil, fit_network, steady
 from appliance.training.cells.frozen import FrozenCellNetwork
 from appliance.training.cells.labels import _index, load_images, load_unlabelled
 from appliance.training.cells.network import CellNetwork, find_nuclei, weigh_by_peak
@@ -68,14 +71,19 @@ def test_a_teacher_instructs_a_deeper_network_on_unlabelled_images(labels, tmp_p
     images = load_images([labels], ["train"])[:1]
     network = fit_network(images, schedule := Schedule(3, 0, tmp_path / "run.pt"))
     before = {name: value.clone() for name, value in network.state_dict().items()}
-    distil(network, images, load_unlabelled(labels)[:1], schedule)
+    distil(network, images, unlabelled := load_unlabelled(labels)[:1], schedule)
     assert set(before) < set(network.state_dict())
     assert not torch.equal(before["centres.weight"], network.centres.weight)
+    before = network.centres.weight.clone()
+    steady(network, [*images, *unlabelled], schedule)
+    assert not torch.equal(before, network.centres.weight)
     assert all(value.isfinite().all() for value in network.state_dict().values())
     assert {path.name for path in tmp_path.iterdir()} == {
         "run.pt",
         "run.teacher.pt",
         "run.pupil.pt",
+        "run.steady.pt",
+        "run.strict.pt",
     }
 
 
@@ -88,6 +96,20 @@ def test_a_teachers_map_stays_on_its_nuclei_in_any_crop(labels):
     batch = Batches([taught]).draw(np.random.default_rng(0))
     known = batch.centres_known[:, 0]
     assert np.corrcoef(batch.taught[..., 0][known], batch.centres[:, 0][known])[0, 1] > 0.98
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_copy_is_compared_with_its_crop_place_by_place(seed):
+    """Or the network would be taught to give each nucleus its neighbour's answer."""
+    random = np.random.default_rng(seed)
+    crops = torch.tensor(np.stack([128 + 40 * smooth_noise(random, 96, 8) for _ in range(6)]))
+    rgb = crops.clamp(0, 255).byte()[..., None].repeat(1, 1, 1, 3)
+    copies = Copies.of(rgb, random, restaining=0)
+    own, copied = (functional.avg_pool2d(x[:, None, ..., 1].float(), 2) for x in (rgb, copies.rgb))
+    aligned, shared = copies.aligned(copied, margin_px=4)
+    assert shared.float().mean() > 0.6
+    assert (own - copied)[shared].abs().mean() > 20
+    assert (own - aligned)[shared].abs().mean() < 2.5
 
 
 def test_the_frozen_graph_gives_the_answers_of_the_network(labels, tmp_path):

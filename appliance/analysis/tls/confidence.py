@@ -83,11 +83,19 @@ def predict(planes: NDArray[np.uint8], network: Network) -> Confidence:
     for tile in bounds.split(TILE_PX):
         if padded[tile.slices][..., Plane.LYMPHOCYTES].any():
             window = tile.grown(halo).clipped(bounds)
-            found, inner = (
-                network.run({"planes": padded[window.slices][None]}),
-                tile.relative_to(window),
-            )
-            chances[tile.slices] = found["chances"][0][inner.slices] * 255 + 0.5
-            seen = found["features"][0][inner.reduced(FEATURE_STRIDE).slices]
-            features[tile.reduced(FEATURE_STRIDE).slices] = seen
+            own, seen = _from_every_side(padded[window.slices], network)
+            inner = tile.relative_to(window)
+            chances[tile.slices] = own[inner.slices] * 255 + 0.5
+            features[tile.reduced(FEATURE_STRIDE).slices] = seen[
+                inner.reduced(FEATURE_STRIDE).slices
+            ]
     return Confidence(chances[:height, :width], features)
+
+
+def _from_every_side(
+    planes: NDArray[np.uint8], network: Network
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """The mean chances of the four quarter turns, since a slide has no up, and the features."""
+    runs = [network.run({"planes": np.rot90(planes, turns)[None].copy()}) for turns in range(4)]
+    chances = [np.rot90(run["chances"][0], -turns) for turns, run in enumerate(runs)]
+    return np.mean(chances, axis=0), runs[0]["features"][0]

@@ -1,6 +1,6 @@
 """From confidence maps to lymph nodes, TLS and their germinal centres."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,6 +34,8 @@ from appliance.domain.regions import Aggregate
 from appliance.domain.thresholds import Thresholds
 from appliance.inference.network import Network
 
+CORE_UM = 80.0
+"""The side of a square as large as the smallest TLS of the published criteria."""
 SMALLEST_NODE_UM2 = 1.5e6
 """Over six times the largest TLS that Barmpoutis (2021) measured."""
 NODE_WINDOW_UM, CLEFT_UM = 1500.0, 100.0
@@ -42,6 +44,8 @@ NODE_GAP_UM = 400.0
 """Sinuses and pigment break a node's map up; parts this close are one node."""
 NODE_FRINGE_UM = 100.0
 """Follicles sit right under the capsule, where the node's own map fades."""
+BEAN_SOLIDITY = 0.65
+"""A node's pale medulla dents its map. A cuff around a tumour fills less of its hull than this."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +103,13 @@ def find_nodes(confidence: Confidence, cut_offs: Mapping[str, float]) -> list[sh
         return []
     parts = lymphoid & grown(cores, NODE_GAP_UM, GRID_UM)
     nodes = touching(closed(parts | cores, NODE_GAP_UM / 2, GRID_UM), cores)
-    return [_solid(node) for node in outlines(grown(nodes, NODE_FRINGE_UM, GRID_UM), GRID_UM)]
+    shapes = outlines(grown(nodes, NODE_FRINGE_UM, GRID_UM), GRID_UM)
+    return list(shapely.get_parts(shapely.union_all([_with_medulla(node) for node in shapes])))
+
+
+def _with_medulla(node: shapely.Polygon) -> shapely.Geometry:
+    solid, hull = _solid(node), node.convex_hull
+    return hull if solid.area >= BEAN_SOLIDITY * hull.area else solid
 
 
 def find_aggregates(
@@ -110,11 +120,11 @@ def find_aggregates(
     thresholds: Thresholds,
 ) -> list[Aggregate]:
     """`cut_offs` are the pack's, searched on validation data; `thresholds` hold the criteria."""
-    centres = list(_candidates(confidence, Zone.GERMINAL_CENTRE, cut_offs))
+    centres = candidates(confidence, Zone.GERMINAL_CENTRE, cut_offs)
     near_node = shapely.union_all(nodes)
     refined = [
         _refined(candidate, centres, lymphocytes)
-        for candidate in _candidates(confidence, Zone.TLS, cut_offs)
+        for candidate in candidates(confidence, Zone.TLS, cut_offs)
         if candidate.intersection(near_node).area < 0.2 * candidate.area
     ]
     # Two candidates may grow into each other, and are then one TLS.
@@ -124,12 +134,15 @@ def find_aggregates(
     return sorted(passed, key=lambda each: -each.outline_um.area)
 
 
-def _candidates(
+def candidates(
     confidence: Confidence, zone: Zone, cut_offs: Mapping[str, float]
-) -> Iterator[shapely.Polygon]:
-    name = zone.name.lower()
-    likely = confidence.of(zone) >= 255 * cut_offs[name]
-    return map(_solid, outlines(without_specks(likely, cut_offs[f"{name}_um2"], GRID_UM), GRID_UM))
+) -> list[shapely.Polygon]:
+    """Where the zone is likely, around a core in which it is as sure as the pack may ask."""
+    name, chances = zone.name.lower(), confidence.of(zone)
+    likely = without_specks(chances >= 255 * cut_offs[name], cut_offs[f"{name}_um2"], GRID_UM)
+    if sure := cut_offs.get(f"{name}_core"):
+        likely = touching(likely, local_mean(chances, CORE_UM, GRID_UM) >= 255 * sure)
+    return [_solid(shape) for shape in outlines(likely, GRID_UM)]
 
 
 def _refined(

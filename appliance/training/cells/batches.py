@@ -1,8 +1,9 @@
 """Training batches: random crops, each seen through two different stains and scanners."""
 
-from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple, TypeAlias
 
 import cv2
 import numpy as np
@@ -15,8 +16,10 @@ from torch import Tensor
 from appliance.domain.geometry import Mask, Rgb
 from appliance.slides.slide import BLANK
 from appliance.training.augment import compress, random_view, rescan, restain, smooth_noise
-from appliance.training.cells.labels import LabelledImage
+from appliance.training.cells.labels import UNLABELLED, LabelledImage
 from appliance.training.cells.network import CENTRE_SIGMA_PX, CENTRE_STRIDE
+
+Place: TypeAlias = tuple[LabelledImage, NDArray[np.float64]]
 
 CROP_PX = 160
 CROPS = 10
@@ -52,38 +55,80 @@ class Batches:
     ) -> None:
         """Each crop is seen once per strength of restaining."""
         self._images, self._strengths = images, strengths
-        areas = np.array([image.rgb.size for image in images])
-        totals: Counter[str] = Counter()
-        for image in images:
-            totals[image.source_name] += image.rgb.size
-        chances = areas * [image.source.share / totals[image.source_name] for image in images]
-        self._chances = chances / chances.sum()
+        self._chances = _by_source(images, [image.rgb.size for image in images])
+
+    def places(self, random: Generator) -> Iterator[Place]:
+        for index in random.choice(len(self._images), CROPS, p=self._chances):
+            size = np.array(self._images[index].rgb.shape[1::-1])
+            margin = np.minimum(CROP_PX / 3, size / 2)
+            yield self._images[index], random.uniform(margin, size - margin)
 
     def draw(self, random: Generator) -> Batch:
-        chosen = random.choice(len(self._images), CROPS, p=self._chances)
-        crops = [_crop(self._images[index], place, random) for place, index in enumerate(chosen)]
+        crops = [_crop(*place, number, random) for number, place in enumerate(self.places(random))]
         rgb, *labels = (np.concatenate(column) for column in zip(*crops, strict=True))
         views = [
             rescan(restain(crop, random, strength), random)
             for strength in self._strengths
             for crop in rgb
         ]
-        if self._images[0].taught is not None:
+        if self._images[0].taught is not None and len(views) > CROPS:
             for place in range(COMPRESSED_PAIRS):
                 views[CROPS + place] = compress(views[place], int(random.integers(35, 60)))
         arrays = (np.stack(views), *labels)
         return Batch(*(torch.from_numpy(_single(array)) for array in arrays))
 
 
+class Focus(NamedTuple):
+    crops: int
+    power: float
+    """An image's chance is its amount of doubt to this power."""
+    only_unlabelled: bool
+
+
+class DoubtfulBatches(Batches):
+    """Some crops are of what the teacher half takes for lymphocytes, where counts waver."""
+
+    def __init__(self, taught: Sequence[LabelledImage], strength: float, focus: Focus) -> None:
+        super().__init__(taught, (strength,))
+        wanted = [i for i in taught if i.source_name == UNLABELLED or not focus.only_unlabelled]
+        self._doubts, self._crops = [(image, _doubts(image)) for image in wanted], focus.crops
+        weights = [len(pixels) ** focus.power for _, pixels in self._doubts]
+        self._doubt_chances = _by_source(wanted, weights)
+
+    def places(self, random: Generator) -> Iterator[Place]:
+        yield from islice(super().places(random), CROPS - self._crops)
+        for index in random.choice(len(self._doubts), self._crops, p=self._doubt_chances):
+            image, pixels = self._doubts[index]
+            yield image, random.choice(pixels) + random.normal(0, 15, 2)
+
+
+def _doubts(image: LabelledImage) -> NDArray[np.intp]:
+    """Pixels at such nuclei, and the image's middle in case there are none."""
+    assert image.taught is not None
+    centre, lymphocyte = image.taught[..., 0] / 255, image.taught[..., 1] / 255
+    cells = np.argwhere((centre > 0.4) & (np.abs(lymphocyte - 0.5) < 0.3))
+    return np.vstack([cells, np.array(centre.shape) // 2])[:, ::-1] * CENTRE_STRIDE
+
+
+def _by_source(images: Sequence[LabelledImage], weights: Sequence[float]) -> NDArray[np.float64]:
+    """Chances by which each source has its share, and its images their weights within that."""
+    totals: defaultdict[str, float] = defaultdict(float)
+    for image, weight in zip(images, weights, strict=True):
+        totals[image.source_name] += weight
+    chances = np.multiply(weights, [i.source.share / totals[i.source_name] for i in images])
+    return np.asarray(chances / chances.sum())
+
+
 def _single(array: NDArray[np.generic]) -> NDArray[np.generic]:
     return array.astype(np.float32) if array.dtype == np.float64 else array
 
 
-def _crop(image: LabelledImage, place: int, random: Generator) -> tuple[NDArray[np.generic], ...]:
+def _crop(
+    image: LabelledImage, centre: NDArray[np.float64], number: int, random: Generator
+) -> tuple[NDArray[np.generic], ...]:
     """One crop's share of each field of `Batch`."""
     size = np.array(image.rgb.shape[1::-1])
-    margin = np.minimum(CROP_PX / 3, size / 2)
-    view = random_view(random, random.uniform(margin, size - margin), CROP_PX, scale_spread=0.13)
+    view = random_view(random, centre, CROP_PX, scale_spread=0.13)
     # Analysis puts glass beyond an image. A pupil learns to answer there as if the tissue went on.
     beyond = cv2.BORDER_REFLECT if image.taught is None else cv2.BORDER_CONSTANT
     warped = cv2.warpAffine(image.rgb, view, (CROP_PX,) * 2, borderMode=beyond, borderValue=_GLASS)
@@ -108,7 +153,7 @@ def _crop(image: LabelledImage, place: int, random: Generator) -> tuple[NDArray[
         known[None, None],
         np.array([image.mostly.code if image.mostly else NO_KIND]),
         np.array([image.source.any_inflammatory]),
-        np.full(len(rows), place),
+        np.full(len(rows), number),
         xy[rows] + random.normal(0, 0.8, (len(rows), 2)),
         image.kind_code[rows],
         image.radii(rows, view[:, :2]),

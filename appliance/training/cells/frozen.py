@@ -8,7 +8,6 @@ import copy
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from appliance.training.cells.network import (
     CENTRE_STRIDE,
@@ -19,7 +18,7 @@ from appliance.training.cells.network import (
     find_nuclei,
     weigh_by_peak,
 )
-from appliance.training.layers import Merge
+from appliance.training.layers import Merge, fold_norms
 
 GROUP_PX = 4
 
@@ -29,8 +28,9 @@ class FrozenCellNetwork(nn.Module):
 
     def __init__(self, network: CellNetwork) -> None:
         super().__init__()
-        self.network = copy.deepcopy(network).eval()
-        self.stem = _GroupedStem(self.network.stem)
+        self.network = copy.deepcopy(network)
+        fold_norms(self.network)
+        self.stem = _GroupedStem(self.network.stem[0])
         for name, layer in list(self.network.named_children()):
             if isinstance(layer, Merge):
                 self.network.set_submodule(name, _BroadcastMerge(layer))
@@ -54,12 +54,9 @@ class FrozenCellNetwork(nn.Module):
 class _GroupedStem(nn.Module):
     """Takes four neighbouring pixels as one of twelve channels, and gives two outputs for them."""
 
-    def __init__(self, stem: nn.Sequential) -> None:
+    def __init__(self, plain: nn.Module) -> None:
         super().__init__()
-        conv, norm, _ = stem
-        assert isinstance(conv, nn.Conv2d)
-        assert isinstance(norm, nn.BatchNorm2d)
-        plain = fuse_conv_bn_eval(conv, norm)
+        assert isinstance(plain, nn.Conv2d)
         outputs, colours, side, _ = plain.weight.shape
         spread = torch.zeros(2, outputs, colours, side, 3 * GROUP_PX)
         for place in range(2):

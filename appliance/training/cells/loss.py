@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from appliance.domain.cells import CellKind
 from appliance.training.cells.batches import CROPS, Batch
+from appliance.training.cells.copies import Copies
 from appliance.training.cells.network import (
     CENTRE_STRIDE,
     TYPICAL_RADIUS_PX,
@@ -29,10 +30,43 @@ FIELD_KINDS = (
 LARGE_RADIUS_PX = (5.2, 4.2, 4.2)
 FIELD_WEIGHT = 0.06
 DRIFT_WEIGHT = 1.5
+EDGE_PX, SAME_NUCLEUS_PX = 10.0, 3.0
 
 
 def cell_loss(network: CellModel, batch: Batch) -> Tensor:
     centres, pyramid = network(batch.rgb)
+    return _fit_loss(network, centres, pyramid, batch)
+
+
+def steady_loss(
+    network: CellModel, batch: Batch, copies: Copies, flip_weight: float, drift_weight: float
+) -> Tensor:
+    """`cell_loss`, and whatever the network says of a copy that it does not say of its crop."""
+    centres, pyramid = network(torch.cat([batch.rgb, copies.rgb]))
+    fit = _fit_loss(network, centres[:CROPS], [level[:CROPS] for level in pyramid], batch)
+    own, copied = centres.float().sigmoid().chunk(2)
+    aligned, shared = copies.aligned(copied, EDGE_PX)
+    maps = ((own - aligned).square() * shared).mean()
+    image, xy, peak = find_peaks(centres.float(), 0.2)
+    pairs = _same_nuclei(image, xy.detach(), copies, shared)
+    kind = network.describe(pyramid, image[pairs].flatten(), xy.detach()[pairs].flatten(0, 1))[0]
+    logits = weigh_by_peak(kind.unflatten(0, pairs.shape), peak[pairs])
+    flips = _disagreement(logits.softmax(dim=2)[..., CellKind.LYMPHOCYTE.code]).sum()
+    counts = flip_weight * flips + drift_weight * _drift(logits, image[pairs[0]])
+    return fit + CENTRE_WEIGHT * AGREEMENT_WEIGHT * maps + counts / max(pairs.shape[1], 100)
+
+
+def _same_nuclei(image: Tensor, xy: Tensor, copies: Copies, shared: Tensor) -> Tensor:
+    """Two rows of indices: of peaks in the crops, and of the same ones in their copies."""
+    x, y = (xy / CENTRE_STRIDE).long().clamp(0, shared.shape[-1] - 1).unbind(dim=1)
+    own = ((image < CROPS) & shared[image % CROPS, 0, y, x]).nonzero()[:, 0]
+    offsets = copies.place(image[own], xy[own])[:, None] - xy
+    near = (offsets.norm(dim=2) < SAME_NUCLEUS_PX) & (image[own, None] + CROPS == image)
+    first, second = near.nonzero().unbind(dim=1)
+    return torch.stack([own[first], second])
+
+
+def _fit_loss(network: CellModel, centres: Tensor, pyramid: list[Tensor], batch: Batch) -> Tensor:
     centres = centres.float()
     kind, inflammatory, log_radii = _in_each_view(network, pyramid, batch.image, batch.xy)
     loss = (

@@ -15,7 +15,7 @@ from appliance.inference.manifests import InputContract, Manifest, Task, Trainin
 from appliance.inference.network import Network
 from appliance.inference.packs import Pack, write_pack
 from appliance.training.cells.batches import Batches
-from appliance.training.cells.fit import distil, fit_network
+from appliance.training.cells.fit import distil, fit_network, steady
 from appliance.training.cells.frozen import FrozenCellNetwork
 from appliance.training.cells.labels import LabelledImage, load_images, load_unlabelled
 from appliance.training.cells.network import CellNetwork
@@ -53,6 +53,7 @@ def train_cells(
     fitted = fit_network(training, schedule, progress)
     if extra:
         distil(fitted, training, extra, schedule, progress)
+        steady(fitted, [*training, *extra], schedule, progress)
     manifest = _freeze(fitted, training, out, schedule, version)
     if extra:
         taught = {

@@ -26,7 +26,10 @@ class TlsNetwork(nn.Module):
         nn.init.constant_(self.zones.bias, -3.0)  # type: ignore[arg-type]
 
     def forward(self, planes: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits per zone, and the features in which detail and context have just met."""
+        """Logits, and the features in which detail and context have just met.
+
+        The logits are of lymphoid tissue, of a germinal centre, and that such tissue is a node's.
+        """
         by2 = self.detail2(planes.permute(0, 3, 1, 2).float() / self.typical)
         by4 = self.detail4(by2)
         by8 = self.context8(by4)
@@ -43,4 +46,6 @@ class FrozenTlsNetwork(nn.Module):
 
     def forward(self, planes: Tensor) -> tuple[Tensor, Tensor]:
         logits, features = self.network(planes)
-        return logits.sigmoid().permute(0, 2, 3, 1), features.permute(0, 2, 3, 1)
+        lymphoid, centre, of_node = logits.sigmoid().unbind(dim=1)
+        chances = torch.stack([lymphoid * (1 - of_node), centre, lymphoid * of_node], dim=3)
+        return chances, features.permute(0, 2, 3, 1)

@@ -1,10 +1,9 @@
 """From annotated slides to a TLS pack, with a second round on the first round's mistakes."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -13,7 +12,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from appliance.analysis.shapes import outlines, without_specks
 from appliance.analysis.tls.confidence import GRAIN_PX, GRID_UM, Confidence, Plane, Zone
 from appliance.domain.choices import Device
 from appliance.domain.errors import InputError
@@ -26,24 +24,20 @@ from appliance.inference.network import Network
 from appliance.inference.packs import Pack, write_pack
 from appliance.training.freeze import export
 from appliance.training.loop import Schedule, optimise, training_device
-from appliance.training.tally import Tally
+from appliance.training.tls.cut_offs import search_cut_offs
 from appliance.training.tls.examples import Example
 from appliance.training.tls.network import FrozenTlsNetwork, TlsNetwork
 from appliance.training.tls.scenes import Material, Scenes
-from appliance.training.tls.scoring import Scored, match, score_tls
-from appliance.training.tls.simulation import IGNORED
+from appliance.training.tls.scoring import Scored, score_tls
 
 Stack: TypeAlias = NDArray[np.uint8]
 
 LEARNING_RATE = 4e-3
 SCENES_PER_STEP = 8
 CONTRACT = InputContract(um_per_px=GRID_UM, halo_px=96)
-ZONE_WEIGHTS = (2.0, 4.0, 0.5)
 VALIDATION_SCENES = 300
 GROUPS_FOR_VALIDATION = 10
 """With fewer groups that show a TLS, none can be spared, so fresh scenes must stand in."""
-CHANCES = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
-SIZES_UM2 = (2000.0, 4000.0, 6000.0, 9000.0, 13000.0, 18000.0)
 
 
 def train_tls(
@@ -79,7 +73,8 @@ def train_tls(
     sets = [[Material.of(each).stack for each in validation or training]]
     if not validation:
         sets.append([scenes.draw(random) for _ in range(VALIDATION_SCENES)])
-    manifest = manifest.model_copy(update={"thresholds": _search(network, sets)})
+    scored = [[(s, _chances(network, s[..., : len(Plane)])) for s in each] for each in sets]
+    manifest = manifest.model_copy(update={"thresholds": search_cut_offs(scored)})
     frozen = Network.load(Pack(out, manifest), Device.CPU)
     performance = score_tls([Scored.of(each, frozen) for each in validation], thresholds)
     manifest = manifest.model_copy(update={"performance": performance})
@@ -101,16 +96,21 @@ def _split(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
 
 def _fit(network: TlsNetwork, scenes: Scenes, schedule: Schedule, progress: Progress) -> None:
     device = training_device()
-    weights = torch.tensor(ZONE_WEIGHTS, device=device)
 
     def loss(random: Generator) -> Tensor:
         batch = np.stack([scenes.draw(random) for _ in range(SCENES_PER_STEP)])
         planes, zones, ignored = (
             torch.from_numpy(batch).to(device).split([len(Plane), len(Zone), 1], 3)
         )
-        logits = network(planes)[0].permute(0, 2, 3, 1)
-        weight = weights * (1 - ignored) * (1 + zones)  # A zone's own pixels count double.
-        return 10 * functional.binary_cross_entropy_with_logits(logits, zones.float(), weight)
+        tls, centre, node = zones.float().unbind(dim=3)
+        lymphoid = torch.maximum(tls, node)
+        # Nodes are vast and germinal centres rare. Only lymphoid tissue can be a node's.
+        weight = torch.stack([3 - 2 * node, 4 + 4 * centre, 0.7 * lymphoid], dim=1)
+        return 10 * functional.binary_cross_entropy_with_logits(
+            network(planes)[0],
+            torch.stack([lymphoid, centre, node], dim=1),
+            weight * (1 - ignored[:, None, ..., 0]),
+        )
 
     optimise(network, loss, schedule, LEARNING_RATE, progress)
 
@@ -127,40 +127,5 @@ def _chances(network: TlsNetwork, planes: Stack) -> Confidence:
 
 def _mistakes(network: TlsNetwork, example: Example) -> Mask:
     """Hard negatives: where the network leans towards a TLS and none was drawn."""
-    suspected: Mask = _chances(network, example.planes).chances[..., Zone.TLS] > 50
-    return suspected & ~example.mask(RegionKind.TLS) & ~example.mask(RegionKind.IGNORE)
-
-
-def _search(network: TlsNetwork, sets: Sequence[Sequence[Stack]]) -> dict[str, float]:
-    """For TLS and germinal centres, the probability and size with the best mean F1 of the sets."""
-    chances = [[_chances(network, stack[..., : len(Plane)]) for stack in each] for each in sets]
-    cut_offs = {"lymph_node": 0.5}
-    for zone in (Zone.TLS, Zone.GERMINAL_CENTRE):
-        scores = sum(_f1_grid(zone, *pair) for pair in zip(sets, chances, strict=True))
-        chance, size = np.unravel_index(np.argmax(scores), (len(CHANCES), len(SIZES_UM2)))
-        cut_offs |= {
-            zone.name.lower(): CHANCES[chance],
-            f"{zone.name.lower()}_um2": SIZES_UM2[size],
-        }
-    return cut_offs
-
-
-def _f1_grid(zone: Zone, stacks: Sequence[Stack], chances: Sequence[Confidence]) -> NDArray[Any]:
-    tallies = dict.fromkeys(itertools.product(CHANCES, SIZES_UM2), Tally())
-    for stack, own in zip(stacks, chances, strict=True):
-        # The analysis discards what lies in a node, and a speck is what a scene's edge cut off.
-        in_node = stack[..., len(Plane) + Zone.LYMPH_NODE] > 0
-        drawn = without_specks(
-            (stack[..., len(Plane) + zone] > 0) & ~in_node, SIZES_UM2[0], GRID_UM
-        )
-        labels, ignored = (
-            outlines(drawn, GRID_UM),
-            outlines(in_node | (stack[..., IGNORED] > 0), GRID_UM),
-        )
-        for chance in CHANCES:
-            shapes = outlines(own.of(zone) >= 255 * chance, GRID_UM)
-            for size in SIZES_UM2:
-                tallies[chance, size] += match(
-                    [s for s in shapes if s.area >= size], labels, ignored
-                )
-    return np.nan_to_num([tally.f1 for tally in tallies.values()])
+    suspected: Mask = _chances(network, example.planes).lymphoid > 50
+    return suspected & ~example.zones().any(axis=2) & ~example.mask(RegionKind.IGNORE)

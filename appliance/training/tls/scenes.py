@@ -103,7 +103,7 @@ def _dense_blocks(stack: NDArray[np.uint8]) -> NDArray[np.uint8]:
     windows = sliding_window_view(stack, (BLOCK_PX, BLOCK_PX), (0, 1))[::2, ::2]
     tls, centre, node = (windows[:, :, len(Plane) + zone] > 0 for zone in Zone)
     lymphoid = ((tls | node) & ~centre).all(axis=(2, 3))
-    packed = windows[:, :, Plane.LYMPHOCYTES].mean(axis=(2, 3)) > 11_000 * MM2_PER_PIXEL
+    packed = windows[:, :, Plane.LYMPHOCYTES].mean(axis=(2, 3)) > 12_000 * MM2_PER_PIXEL
     return windows[lymphoid & packed][:, : len(Plane)].transpose(0, 2, 3, 1)
 
 
@@ -142,6 +142,6 @@ def _recounted(scene: NDArray[np.uint8], random: Generator) -> NDArray[np.uint8]
     mistaken = random.binomial(lymphocytes[present], random.uniform(0, 0.4) ** 2).astype(np.uint8)
     lymphocytes[present] -= mistaken
     scene[present, Plane.OTHER] += mistaken
-    area = scene[..., Plane.NUCLEAR_AREA] * np.exp(random.normal(0.1, 0.2))
+    area = scene[..., Plane.NUCLEAR_AREA] * np.exp(random.normal(0.05, 0.2))
     scene[..., Plane.NUCLEAR_AREA] = area.round().clip(0, 255)
     return scene

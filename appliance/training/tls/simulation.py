@@ -66,14 +66,20 @@ def _log_uniform(random: Generator, low: float, high: float) -> float:
     return float(np.exp(random.uniform(np.log(low), np.log(high))))
 
 
+def _diffuse(per_mm2: NDArray[np.float32] | float, random: Generator) -> NDArray[np.float32]:
+    """Inflammation seeps between fibres and glands, so it is streaky and never packed for long."""
+    most = random.uniform(6000, 12_000)
+    streaks = random.uniform(0.1, 0.35) * smooth_noise(random, SCENE_PX, int(random.integers(2, 5)))
+    return np.asarray(most * np.tanh(per_mm2 / most) * np.exp(streaks), np.float32)
+
+
 def simulated_tissue(random: Generator) -> NDArray[np.uint8]:
     """Stroma with a patchy infiltrate, nests of tumour, and air spaces."""
     scene = np.zeros((SCENE_PX, SCENE_PX, IGNORED + 1), np.uint8)
     patches = np.exp(0.7 * smooth_noise(random, SCENE_PX, int(random.integers(5, 30))))
-    infiltrate = np.minimum(_log_uniform(random, 200, 5000) * patches, random.uniform(5000, 8500))
-    _fill(
-        scene, _X >= 0, (infiltrate, 150, random.uniform(800, 4500)), random.uniform(14, 22), random
-    )
+    infiltrate = _diffuse(_log_uniform(random, 300, 8000) * patches, random)
+    per_mm2 = (infiltrate, 150, random.uniform(800, 6500))
+    _fill(scene, _X >= 0, per_mm2, random.uniform(10, 22), random)
     if random.random() < 0.6:
         nests = smooth_noise(random, SCENE_PX, int(random.integers(4, 25))) > random.uniform(
             -0.6, 1
@@ -101,14 +107,10 @@ def lay_look_alike(scene: NDArray[np.uint8], random: Generator) -> None:
     blob = _blob(random, radius, _place(scene, random), roughness=0.25)
     if not is_free(scene, blob < 1):
         return
-    lymphocytes = (
-        random.uniform(9000, 20000),
-        random.uniform(3000, 7000),
-        random.uniform(4000, 8000),
-        3000,
-    )
-    others = random.uniform(6000, 14000) if kind == 3 else random.uniform(1500, 5000)
-    _fill(scene, blob < 1, (lymphocytes[kind], 200, others), random.uniform(13, 20), random)
+    loose = _diffuse(random.uniform(4000, 16_000) * (1.3 - blob**2).clip(0.3, 1), random)
+    lymphocytes = (random.uniform(9000, 22_000), loose, loose, 3000)[kind]
+    others = random.uniform(6000, 14000) if kind == 3 else random.uniform(1500, 6000)
+    _fill(scene, blob < 1, (lymphocytes, 200, others), random.uniform(10, 20), random)
     if kind == 2:
         _fill_tumour(scene, blob < random.uniform(0.5, 0.85), random)
 
@@ -119,11 +121,13 @@ def lay_tls(scene: NDArray[np.uint8], random: Generator) -> None:
     halo = (blob < random.uniform(1, 1.5)) & (scene[..., Plane.TISSUE] > 0)
     if not is_free(scene, halo | (blob < 1)):
         return
-    packed, nucleus_um2 = random.uniform(11_500, 22_000), random.uniform(12, 20)
-    _fill(scene, halo, (packed * random.uniform(0.15, 0.45), 150, 2500), nucleus_um2, random)
+    around = scene[blob < 1, Plane.LYMPHOCYTES].mean() / MM2_PER_PIXEL
+    packed = max(random.uniform(13_000, 25_000), 1.8 * around)
+    nucleus_um2 = random.uniform(10, 19)
+    _fill(scene, halo, (packed * random.uniform(0.15, 0.45), 150, 3000), nucleus_um2, random)
     fading = packed * (1 - random.uniform(0, 0.25) * blob**2).clip(0)
     _fill(
-        scene, blob < 1, (fading, 150, random.uniform(300, 2500)), nucleus_um2, random, [Zone.TLS]
+        scene, blob < 1, (fading, 150, random.uniform(800, 4500)), nucleus_um2, random, [Zone.TLS]
     )
     if radius > 120 and random.random() < 0.45:
         place = centre + random.normal(0, 0.15 * radius / GRID_UM, 2)
@@ -140,7 +144,7 @@ def _fill_germinal_centre(
     random: Generator,
 ) -> None:
     """Fewer and larger nuclei than its mantle's, which the cell network classes unevenly."""
-    per_mm2 = packed * random.uniform(0.5, 0.8) * random.dirichlet((5, 1.5, 1.5))
+    per_mm2 = packed * random.uniform(0.55, 0.9) * random.dirichlet((6, 1.2, 2.5))
     zones = [around, Zone.GERMINAL_CENTRE]
     _fill(scene, where, per_mm2.tolist(), nucleus_um2 * random.uniform(1.15, 1.7), random, zones)
 
@@ -149,17 +153,17 @@ def lay_node(scene: NDArray[np.uint8], random: Generator) -> None:
     """Far larger than a TLS, with a capsule, follicles under it, and often a paler medulla."""
     radius = random.uniform(900, 2600)
     blob = _blob(random, radius, random.uniform(0, SCENE_PX, 2), roughness=0.06)
-    packed, nucleus_um2 = random.uniform(11_000, 21_000), random.uniform(12, 19)
+    packed, nucleus_um2 = random.uniform(13_000, 27_000), random.uniform(10, 18)
     _fill(scene, blob < 1 + random.uniform(30, 150) / radius, (500, 0, 3000), 18, random)
     sinuses = (smooth_noise(random, SCENE_PX, int(random.integers(5, 25))) + 1).clip(0, 1.5) / 1.5
     pale = random.uniform(0, 0.85) * sinuses * (blob < 1 - 200 / radius)
-    per_mm2 = (packed * 0.85 * (1 - pale), 150, 1000 + 3000 * pale)
+    per_mm2 = (packed * 0.85 * (1 - pale), 150, 1500 + 6000 * pale)
     _fill(scene, blob < 1, per_mm2, nucleus_um2, random, [Zone.LYMPH_NODE])
     cortex = np.argwhere(abs(blob - 1 + 280 / radius) < 0.04)[:, ::-1]
     for centre in random.permutation(cortex)[: random.integers(8)]:
         follicle = _blob(random, random.uniform(110, 260), centre.astype(float), 0.06)
         mantle = (follicle < 1) & (blob < 1)
-        _fill(scene, mantle, (packed * 1.1, 50, 500), nucleus_um2, random, [Zone.LYMPH_NODE])
+        _fill(scene, mantle, (packed * 1.1, 50, 1500), nucleus_um2, random, [Zone.LYMPH_NODE])
         if random.random() < 0.5:
             inner = mantle & (follicle < 0.55)
             _fill_germinal_centre(scene, inner, packed, nucleus_um2, Zone.LYMPH_NODE, random)
