@@ -50,8 +50,8 @@ def _root(
 
 
 def main() -> None:
-    # The libraries make a million objects that live to the end. Searching those for garbage, as
-    # they load and again at exit, would be a fifth of a biopsy's time.
+    # What the libraries make as they load lives to the end. Searching it for garbage, then and
+    # again at exit, would be a tenth of a biopsy's time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     with exit_statuses():

@@ -103,7 +103,10 @@ def fit_survival(cohort: Cohort, groups: Groups, plan: Plan) -> Fit:
     held_out, by_group = cross_validate(inputs, groups, survival, sites, seed)
     group, model = next(iter(fit_groups(inputs, groups, survival, sites, seed).items()))
     if (ratio := survival.hazard_ratio(held_out.high)) is None:
-        raise InputError("One risk group has no death, so no hazard ratio exists; add patients.")
+        raise InputError(
+            "One risk group has no death while the other is at risk, so no hazard ratio exists;"
+            " add patients."
+        )
     scores, validation = (
         model.scores(inputs),
         _validation("C-index", c_index(survival, held_out.risk), cohort, plan),

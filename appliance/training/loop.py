@@ -86,9 +86,11 @@ def _resume(network: nn.Module, optimiser: torch.optim.Optimizer, schedule: Sche
     if not (schedule.checkpoint and schedule.checkpoint.exists()):
         return 0
     state = torch.load(schedule.checkpoint, map_location="cpu", weights_only=True)
-    if state["run"] != [schedule.steps, schedule.seed]:
+    is_same_network = state["network"].keys() == network.state_dict().keys()
+    if state["run"] != [schedule.steps, schedule.seed] or not is_same_network:
         raise InputError(
-            f"{schedule.checkpoint} comes from a run with other steps or another seed; delete it."
+            f"{schedule.checkpoint} comes from a run with another network, other steps or another"
+            " seed; delete it."
         )
     network.load_state_dict(state["network"])
     optimiser.load_state_dict(state["optimiser"])

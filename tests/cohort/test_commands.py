@@ -41,7 +41,8 @@ def table(slides, tmp_path_factory):
 def test_slides_through_features_fit_and_activate_to_the_fhir_report(
     slides, table, tmp_path, validate_fhir
 ):
-    rows = [(f"SYNTHETIC-P{n}", 60 - 2 * n, "dead" if n % 6 else "alive") for n in range(PATIENTS)]
+    months = [66 - 2 * n + 7 * (-1) ** n for n in range(PATIENTS)]  # The risk groups overlap.
+    rows = [(f"SYNTHETIC-P{n}", m, "dead" if n % 6 else "alive") for n, m in enumerate(months)]
     pd.DataFrame(rows, columns=["Patient ID", "OS (months)", "Vital status"]).to_excel(
         tmp_path / "outcomes.xlsx", index=False
     )

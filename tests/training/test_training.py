@@ -24,7 +24,7 @@ from appliance.training.cells.labels import _index, load_images, load_unlabelled
 from appliance.training.cells.network import CellNetwork, find_nuclei, weigh_by_peak
 from appliance.training.cells.recipe import OUTPUTS
 from appliance.training.freeze import export
-from appliance.training.loop import Schedule
+from appliance.training.loop import Schedule, optimise
 from appliance.training.tally import Tally
 from appliance.training.tls.scoring import match
 from tests.command import run
@@ -144,6 +144,8 @@ def test_a_resumed_run_equals_one_that_never_stopped(labels, tmp_path, monkeypat
         fit_network(images, schedule, stop)
     resumed, whole = (fit_network(images, each).state_dict() for each in (schedule, Schedule(4, 7)))
     assert all(torch.equal(resumed[name], whole[name]) for name in whole)
+    with pytest.raises(InputError, match="another network"):
+        optimise(torch.nn.Linear(1, 1), None, schedule, 1.0)
 
 
 def test_no_patient_is_in_two_splits_and_sources_can_be_chosen(data):

@@ -22,8 +22,8 @@ class TlsNetwork(nn.Module):
         self.context32 = stage(32, 32)
         self.hook16, self.hook8, self.hook4 = Merge(32, 32), Merge(32, 32), Merge(32, FEATURES)
         self.up2 = Merge(FEATURES, 16)
-        self.zones = nn.Conv2d(16, len(Zone), 1)
-        nn.init.constant_(self.zones.bias, -3.0)  # type: ignore[arg-type]
+        self.logits = nn.Conv2d(16, len(Zone), 1)
+        nn.init.constant_(self.logits.bias, -3.0)  # type: ignore[arg-type]
 
     def forward(self, planes: Tensor) -> tuple[Tensor, Tensor]:
         """Logits, and the features in which detail and context have just met.
@@ -35,7 +35,7 @@ class TlsNetwork(nn.Module):
         by8 = self.context8(by4)
         by16 = self.context16(by8)
         features = self.hook4(self.hook8(self.hook16(self.context32(by16), by16), by8), by4)
-        logits = self.zones(self.up2(features, by2)).float()
+        logits = self.logits(self.up2(features, by2)).float()
         return functional.interpolate(logits, scale_factor=2.0, mode="bilinear"), features
 
 
