@@ -46,19 +46,24 @@ def classify_tissue(
 
 def _overrule_by_cells(classes: NDArray[np.uint8], survey: Survey, cells: Cells) -> None:
     """The network sees no single nucleus, so the cell table has the last word."""
-    tissue_mm2 = local_mean(survey.tissue, NEIGHBOURHOOD_UM) * (MAP_UM**2 / 1e6)
+    lymphoid, few_nuclei, no_nuclei = _cellularity(survey.tissue, cells)
+    epithelium = classes == Compartment.EPITHELIUM
+    crush = _crush(survey, classes, few_nuclei)
+    classes[epithelium & lymphoid] = Compartment.STROMA
+    classes[crush | epithelium & no_nuclei] = Compartment.NECROSIS
+
+
+def _cellularity(tissue: Mask, cells: Cells) -> tuple[Mask, Mask, Mask]:
+    """Where the tissue is lymphoid, where it has few nuclei, and where next to none."""
+    tissue_mm2 = local_mean(tissue, NEIGHBOURHOOD_UM) * (MAP_UM**2 / 1e6)
     nuclei, lymphocytes = (
-        local_mean(count_map(classes.shape, xy_um), NEIGHBOURHOOD_UM)
+        local_mean(count_map(tissue.shape, xy_um), NEIGHBOURHOOD_UM)
         for xy_um in (cells.xy_um, cells.xy_um_of(CellKind.LYMPHOCYTE))
     )
-    epithelium = classes == Compartment.EPITHELIUM
-    lymphoid = (lymphocytes > LYMPHOID_PER_MM2 * tissue_mm2) & (
-        lymphocytes > LYMPHOID_SHARE * nuclei
-    )
-    crush = _crush(survey, classes, nuclei < 0.3 * LYMPHOID_PER_MM2 * tissue_mm2)
-    classes[epithelium & lymphoid] = Compartment.STROMA
-    classes[crush | epithelium & (nuclei < FEWEST_NUCLEI_PER_MM2 * tissue_mm2)] = (
-        Compartment.NECROSIS
+    return (
+        (lymphocytes > LYMPHOID_PER_MM2 * tissue_mm2) & (lymphocytes > LYMPHOID_SHARE * nuclei),
+        nuclei < 0.3 * LYMPHOID_PER_MM2 * tissue_mm2,
+        nuclei < FEWEST_NUCLEI_PER_MM2 * tissue_mm2,
     )
 
 

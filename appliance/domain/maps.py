@@ -55,10 +55,10 @@ def area_mm2(mask: Mask) -> float:
 
 def pixel_index(
     shape: tuple[int, ...], xy_um: NDArray[Any], um: float = MAP_UM
-) -> NDArray[np.intp]:
-    """For each point, its place in the flattened map."""
-    x, y = (xy_um / um).astype(np.intp).T
-    return np.asarray(np.ravel_multi_index((y, x), shape[:2], mode="clip"))
+) -> NDArray[np.int32]:
+    """For each point, its place in the flattened map. In 32 bits, since there are millions."""
+    x, y = ((xy_um[:, i] / um).astype(np.int32).clip(0, shape[1 - i] - 1) for i in (0, 1))
+    return np.asarray(y * shape[1] + x, np.int32)
 
 
 def values_at(plane: NDArray[Value], xy_um: NDArray[Any]) -> NDArray[Value]:

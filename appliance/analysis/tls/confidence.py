@@ -86,9 +86,8 @@ def predict(planes: NDArray[np.uint8], network: Network) -> Confidence:
             own, seen = _from_every_side(padded[window.slices], network)
             inner = tile.relative_to(window)
             chances[tile.slices] = own[inner.slices] * 255 + 0.5
-            features[tile.reduced(FEATURE_STRIDE).slices] = seen[
-                inner.reduced(FEATURE_STRIDE).slices
-            ]
+            seen = seen[inner.reduced(FEATURE_STRIDE).slices]
+            features[tile.reduced(FEATURE_STRIDE).slices] = seen
     return Confidence(chances[:height, :width], features)
 
 
@@ -96,6 +95,9 @@ def _from_every_side(
     planes: NDArray[np.uint8], network: Network
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """The mean chances of the four quarter turns, since a slide has no up, and the features."""
-    runs = [network.run({"planes": np.rot90(planes, turns)[None].copy()}) for turns in range(4)]
-    chances = [np.rot90(run["chances"][0], -turns) for turns, run in enumerate(runs)]
-    return np.mean(chances, axis=0), runs[0]["features"][0]
+    upright = network.run({"planes": planes[None]})
+    chances = upright["chances"][0]
+    for turns in (1, 2, 3):
+        turned = network.run({"planes": np.rot90(planes, turns)[None].copy()})
+        chances += np.rot90(turned["chances"][0], -turns)
+    return chances / 4, upright["features"][0]

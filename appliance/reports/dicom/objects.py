@@ -26,15 +26,11 @@ def write_objects(
     if not source.can_be_cited:
         return
     earlier = [dcmread(previous / REPORT)] if previous and (previous / REPORT).exists() else []
-    objects = {
-        REPORT: structured_report(source, earlier),
-        CELLS: None if edition.number else cell_annotations(source),
-        TLS: tls_annotations(source),
-        REGIONS: segmentation(source),
-    }
-    for name, dataset in objects.items():
-        if dataset is not None:
-            _save(dataset, folder / name)
+    # One at a time, since a resection's objects take hundreds of megabytes to encode.
+    _save(structured_report(source, earlier), folder / REPORT)
+    _save(None if edition.number else cell_annotations(source), folder / CELLS)
+    _save(tls_annotations(source), folder / TLS)
+    _save(segmentation(source), folder / REGIONS)
 
 
 def write_withdrawal(files: Sequence[Path], edition: Edition, folder: Path) -> None:
@@ -44,10 +40,11 @@ def write_withdrawal(files: Sequence[Path], edition: Edition, folder: Path) -> N
         _save(rejection_note(objects, edition.reason, edition.number), folder / WITHDRAWAL)
 
 
-def _save(dataset: Dataset, path: Path) -> None:
-    path.parent.mkdir(exist_ok=True)
-    dataset.SpecificCharacterSet = UTF8
-    dataset.save_as(path, enforce_file_format=True)
+def _save(dataset: Dataset | None, path: Path) -> None:
+    if dataset is not None:
+        path.parent.mkdir(exist_ok=True)
+        dataset.SpecificCharacterSet = UTF8
+        dataset.save_as(path, enforce_file_format=True)
 
 
 def _accept_any_header() -> None:
