@@ -78,9 +78,8 @@ def test_no_cell_is_lost_or_doubled_at_a_seam(crowded, network, monkeypatch):
     assert not KDTree(tiled.xy).query_pairs(3.5)
     # A tile's context is finite, so a peak right at the threshold may fall to either side of it,
     # and a large nucleus's flat peak may move within it.
-    clear = network.pack.manifest.thresholds["centre"] + 0.07
-    assert unmatched(whole.xy[whole.score > clear], tiled.xy, within=5) == 0
-    assert unmatched(tiled.xy[tiled.score > clear], whole.xy, within=5) == 0
+    assert unmatched(whole.xy[whole.score > 0.45], tiled.xy, within=5) == 0
+    assert unmatched(tiled.xy[tiled.score > 0.45], whole.xy, within=5) == 0
 
 
 def test_batches_of_the_float_graph_agree_with_the_8_bit_one(crowded, network, batching):
