@@ -2,11 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PUBLIC_DATA ?= ../shared/data
-export PUBLIC_DATA
+ATLAS_SLIDES ?= ../atlas
+export PUBLIC_DATA ATLAS_SLIDES
 
-.PHONY: demo test lint accuracy tls-study workbench benchmark benchmark-service check-install \
+.PHONY: demo test lint whole-slides accuracy repeatability workbench benchmark benchmark-service check-install \
 	dossier fault-run check-image check-chart \
-	models cells-model compartments-model tls-model predictors
+	models cells-model tls-model predictors
 
 demo: .venv/base
 	$(BIN)/lymphlens demo
@@ -43,8 +44,12 @@ dossier: .venv/dev .venv/baseline
 accuracy: .venv/dev
 	$(BIN)/python -m validation.accuracy
 
-tls-study: .venv/dev
-	$(BIN)/python -m validation.tls
+whole-slides: .venv/dev
+	$(BIN)/python -m validation.whole_slides
+
+repeatability: .venv/dev
+	$(BIN)/python -m validation.repeatability
+	$(BIN)/python -m validation.devices
 
 workbench: .venv/dev
 	$(BIN)/python -m validation.workbench
@@ -70,23 +75,14 @@ check-install: .venv/dev
 
 # The shipped packs. Training resumes from build/checkpoints; delete that to start afresh.
 
-CHECKPOINT = --checkpoint build/checkpoints/$@.pt
-ATLAS := --slides $(PUBLIC_DATA) --terms MIT --credit 'Pathology Atlas, Balci; model-labelled outlines'
-
-models: cells-model compartments-model tls-model predictors
+models: cells-model tls-model predictors
 
 cells-model: .venv/dev
-	$(BIN)/python -m validation.uniform_fields
-	$(BIN)/python -m validation.unlabelled_fields
-	$(BIN)/lymphlens train cells $(PUBLIC_DATA)/nuclei build/uniform-fields \
-		--unlabelled build/unlabelled-fields --out models/cells --version 3.0.0 $(CHECKPOINT)
-
-compartments-model: .venv/dev
-	$(BIN)/lymphlens train compartments $(PUBLIC_DATA)/regions $(PUBLIC_DATA)/patches \
-		--annotations validation/labels/regions.csv --out models/compartments $(ATLAS) --version 1.0.0 $(CHECKPOINT)
+	$(BIN)/python -m validation.training_fields
+	$(BIN)/python -m validation.cells_model --out models/cells
 
 tls-model: .venv/dev
-	$(BIN)/lymphlens train tls validation/labels/regions.csv --out models/tls $(ATLAS) --version 3.0.0 $(CHECKPOINT)
+	$(BIN)/python -m validation.tls_model --out models/tls
 
 predictors: .venv/dev
 	$(BIN)/python -m validation.predictors --out models

@@ -26,7 +26,7 @@ LEVELS = 7
 
 
 def open_public(name):
-    """`slides/NAME` and `fields/NAME` are samples; any other `REPOSITORY/PYRAMID` is the atlas's."""
+    """`slides/NAME` and `fields/NAME` are samples, and `REPOSITORY/PYRAMID` is the atlas's."""
     folder, _, pyramid = name.partition("/")
     if folder in ("slides", "fields"):
         return open_slide(DATA / name, FIELD_UM_PER_PX if folder == "fields" else None)

@@ -24,9 +24,10 @@ class Step(NamedTuple):
 
 
 STEPS = {
-    "accuracy": Step("Cells and compartments"),
+    "whole_slides": Step("Whole slides that training never opened"),
+    "accuracy": Step("Public test splits"),
     "repeatability": Step("Repeatability"),
-    "tls": Step("TLS"),
+    "devices": Step("The CPU's graph against the GPU's"),
     "predictors": Step("Predictors", ("reports/*.html",)),
     "workbench": Step("Workbench", ("workbench/**/*.html",)),
     "speed": Step("Speed and memory"),

@@ -21,14 +21,8 @@ from appliance.domain.predictions import Endpoint
 from appliance.inference.manifests import TrainingData
 from validation.data import BUILD, DATA
 
-VERSION = "1.0.0"
-COLUMNS = {
-    "lymphocytes_per_mm2_epithelium": "intraepithelial_til_density",
-    "lymphocytes_per_mm2_stroma": "stromal_til_density",
-    "lymphocytes_per_mm2_tumour": "til_density",
-    "tls_per_cm2": "tls_density",
-    "tumour_mm2": "tumour_area",
-}
+VERSION = "2.0.0"
+COLUMNS = {"tls_per_cm2": "tls_density", "tumour_mm2": "tumour_area"}
 TILS = ["intraepithelial_til_density", "stromal_til_density", "epithelium_percentage"]
 SURVIVAL_INPUTS = {
     Histology.LUAD: {"TILs": ["stromal_til_density", "til_density"]},
@@ -44,10 +38,18 @@ RNA = TrainingData(credit="CD274 transcripts, Thorsson 2018", terms="TCGA's open
 
 
 def tcga_table() -> Path:
-    """The public table under LymphLens's names for its measurements."""
+    """The public table under LymphLens's names for its measurements. It counts each TIL apart."""
     table = pd.read_csv(DATA / "cohorts" / "tcga_lung.csv", dtype={"site": str}).rename(
         columns=COLUMNS
     )
+    in_tumour, in_epithelium = (
+        table[f"lymphocytes_per_mm2_{where}"] + table[f"plasma_cells_per_mm2_{where}"]
+        for where in ("tumour", "epithelium")
+    )
+    in_stroma = in_tumour * table.tumour_area - in_epithelium * table.epithelium_mm2
+    table["til_density"] = in_tumour
+    table["intraepithelial_til_density"] = in_epithelium
+    table["stromal_til_density"] = in_stroma / table.stroma_mm2
     table["epithelium_percentage"] = 100 * table.epithelium_mm2 / table.tumour_area
     BUILD.mkdir(exist_ok=True)
     table.to_csv(BUILD / "tcga.csv", index=False)

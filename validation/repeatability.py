@@ -29,14 +29,27 @@ from validation.data import BUILD, DATA
 from validation.mosaic import jpeg, jpeg_2000
 from validation.targets import own_folder, report
 
-SLIDES = ("lung-squamous-40x", "colon-follicle", "lung-squamous-20x", "kidney-aggregates")
-"""The cell network was trained on no pixel of the first two."""
-PER_CENT = {"lymphocyte_count": 5, "til_density": 10}
-UNTARGETED = ("stromal_til_density", "intraepithelial_til_density")
+SLIDES = (
+    "lung-squamous-40x",
+    "lung-squamous-20x",
+    "lung-squamous-cores",
+    "colon-follicle",
+    "kidney-aggregates",
+)
+PER_CENT = {
+    "lymphocyte_count": 5,
+    "epithelium_area": 10,
+    "til_density": 10,
+    "stromal_til_density": 10,
+    "intraepithelial_til_density": 10,
+}
+GLASS, PADDING_PX = 250, 1024
 STAIN_SHIFT = 0.15
 SHIFT_PX = (133, 71)
 """Odd, so that it is off the grids of JPEG, of the tiles and of every network."""
 STRIP_PX = 1024
+LARGEST_PX = 6e8
+"""A larger slide is copied at half its magnification, to fit in memory."""
 COPY = BUILD / "repeatability"
 
 
@@ -91,6 +104,25 @@ def restained(scan, haematoxylin, eosin):
     return replace(scan, rgb=rgb)
 
 
+def lit(scan, glass):
+    """Under a lamp that gives bare glass this colour."""
+    table = np.arange(256)[:, None, None] * np.divide(glass, GLASS)
+    return replace(scan, rgb=cv2.LUT(scan.rgb, table.round().clip(0, 255).astype(np.uint8)))
+
+
+def grey_beside_white(scan):
+    """With pure white where nothing was scanned."""
+    padding = ((0, PADDING_PX), (0, PADDING_PX), (0, 0))
+    grey = lit(scan, (188, 184, 190)).rgb
+    return replace(scan, rgb=np.pad(grey, padding, constant_values=BLANK))
+
+
+def stained(scan, strength):
+    """With every absorbance multiplied, as by fading or by a thicker section."""
+    table = GLASS * (np.arange(256) / GLASS) ** strength
+    return replace(scan, rgb=cv2.LUT(scan.rgb, table.round().clip(0, 255).astype(np.uint8)))
+
+
 CHANGES = {
     "turned 90°": partial(turned, degrees=90),
     "turned 30°": partial(turned, degrees=30),
@@ -100,6 +132,11 @@ CHANGES = {
     "pinker": partial(restained, haematoxylin=-1, eosin=1),
     "paler": partial(restained, haematoxylin=-1, eosin=-1),
     "darker": partial(restained, haematoxylin=1, eosin=1),
+    "dim glass": partial(lit, glass=(223, 215, 213)),
+    "yellow glass": partial(lit, glass=(228, 220, 200)),
+    "grey glass beside white": grey_beside_white,
+    "faded": partial(stained, strength=0.6),
+    "thick": partial(stained, strength=1.5),
 }
 CHANGES_AT_40X = {
     "at 20x": lambda scan: replace(scan, rgb=shrink(scan.rgb, 2), um=2 * scan.um),
@@ -119,7 +156,7 @@ def differences(original, again, back):
     before, after = original.numbers(), again.numbers()
     figures = {
         f"{name}, % off": 100 * (after.get(name, np.nan) / before[name] - 1)
-        for name in (*PER_CENT, *UNTARGETED)
+        for name in PER_CENT
         if name in before
     }
     tls = match(tls_outlines(again, back), tls_outlines(original, np.eye(2, 3)))
@@ -153,7 +190,9 @@ def study(name):
     original = appliance.analyze(DATA / "slides" / name, device="cpu")
     with open_slide(DATA / "slides" / name) as slide:
         finest = slide.levels[0]
-        scan = Scan(finest.read(finest.bounds, 1), finest.spacing.x_um, np.eye(2, 3))
+        factor = 2 if finest.bounds.area > LARGEST_PX else 1
+        rgb = finest.read(finest.bounds.reduced(factor), factor)
+        scan = Scan(rgb, factor * finest.spacing.x_um, np.eye(2, 3))
     lymphocytes = original.cells.xy_um_of(CellKind.LYMPHOCYTE)
     centre_um = lymphocytes[len(lymphocytes) // 2]
     figures = {f"{name}: lymphocytes": len(lymphocytes), f"{name}: TLS": len(original.tls)}
@@ -164,7 +203,7 @@ def study(name):
         for figure, value in differences(original, again, changed.back).items():
             figures[f"{name}, {change}: {figure}"] = value
         pictures.append(close_up(changed, again, centre_um))
-    sheet = np.vstack([np.hstack(pictures[row : row + 3]) for row in (0, 3, 6)])
+    sheet = np.vstack([np.hstack(pictures[row : row + 7]) for row in (0, 7)])
     Image.fromarray(sheet).save(own_folder() / f"{name}-original-and-changed.jpg")
     return figures
 
@@ -175,7 +214,7 @@ def main():
         figures |= study(name)
     limits = {f"{name}, % off": limit for name, limit in PER_CENT.items()}
     at_most = {}
-    for figure, limit in (limits | {"TLS lost or gained": 0}).items():
+    for figure, limit in (limits | {"TLS lost or gained": 0, "phenotype changed": 0}).items():
         if values := [value for name, value in figures.items() if name.endswith(f": {figure}")]:
             figures[f"worst {figure}"] = np.max(np.abs(values))
             at_most[f"worst {figure}"] = limit

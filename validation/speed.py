@@ -12,10 +12,11 @@ from pathlib import Path
 import torch
 
 import appliance
-from appliance.analysis.cells import CPU_TILE_PX, find_cells
+from appliance.analysis.cells import CPU_TILE_PX
+from appliance.analysis.context import read_tissue
 from appliance.analysis.pipeline import current_analyser
 from appliance.analysis.slide_features import slide_features
-from appliance.analysis.tiling import Crew
+from appliance.analysis.tiling import TilePool
 from appliance.analysis.tissue import survey_slide
 from appliance.domain.edition import Edition
 from appliance.domain.feature_options import Family, FeatureOptions
@@ -105,21 +106,22 @@ def whole_command(name, slide, baseline):
 
 def in_python(name, path):
     """In a warm process: the API, what the other steps add to the cells, and the features."""
-    network, crew = current_analyser(SETTINGS).networks[Task.CELLS], Crew(SETTINGS.threads)
+    network, pool = current_analyser(SETTINGS).networks[Task.CELLS], TilePool(SETTINGS.threads)
 
     def cells_alone():
         with open_slide(path) as slide:
-            find_cells(slide, survey_slide(slide, crew).tissue, network, crew)
+            survey = survey_slide(slide, pool)
+            read_tissue(slide, survey.tissue, survey.colour, network, pool)
 
     alone, whole = timed(cells_alone), timed(lambda: appliance.analyze(path, settings=SETTINGS))
     figures = {"seconds in Python": whole, "added by regions and quality": whole / alone - 1}
     result = read_result(OUT / name)
-    slide_features(read_result(OUT / BIOPSY), list(Family), FeatureOptions(), crew)  # It compiles.
+    slide_features(read_result(OUT / BIOPSY), list(Family), FeatureOptions(), pool)  # It compiles.
     for label, options in (
         ("features", FeatureOptions()),
         ("features on all tiles", FeatureOptions(all_tiles=True)),
     ):
-        seconds = timed(partial(slide_features, result, list(Family), options, crew))
+        seconds = timed(partial(slide_features, result, list(Family), options, pool))
         figures[f"{label} over analysis"] = seconds / whole
     return {f"{name}: {figure}": value for figure, value in figures.items()}
 
@@ -149,7 +151,7 @@ def decoding(name, path):
             view = slide.view(0.5)
             x, y = view.bounds.width // 2, view.bounds.height // 2
             tiles = Box(x, y, x, y).grown(DECODED_PX // 2).split(CPU_TILE_PX)
-            seconds = timed(lambda: list(Crew(threads).map("", view.read, tiles)))
+            seconds = timed(lambda: list(TilePool(threads).map("", view.read, tiles)))
         return (DECODED_PX * 0.5 / 1000) ** 2 / seconds
 
     one, every = (max(mm2_per_second(n) for _ in range(2)) for n in (1, SETTINGS.threads))

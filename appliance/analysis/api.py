@@ -3,10 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from appliance.analysis.cells import find_cells
+from appliance.analysis.colour import colour_of
+from appliance.analysis.context import read_tissue
 from appliance.analysis.exhibits import with_exhibits
 from appliance.analysis.pipeline import current_analyser
-from appliance.analysis.tiling import Crew
+from appliance.analysis.tiling import TilePool
 from appliance.domain.cells import Cells
 from appliance.domain.choices import Device, Histology, SpecimenType
 from appliance.domain.errors import InputError
@@ -61,7 +62,9 @@ def detect_cells(
     slide, settings = slide_of_array(pixels, spacing), _settings(settings, device)
     _, _, width, height = slide.view(MAP_UM).bounds
     network = current_analyser(settings).networks[Task.CELLS]
-    return find_cells(slide, np.ones((height, width), bool), network, Crew(settings.threads))
+    everywhere, pool = np.ones((height, width), bool), TilePool(settings.threads)
+    classes = read_tissue(slide, everywhere, colour_of(pixels), network, pool)
+    return classes.cells(network.pack.manifest, spacing)
 
 
 def _settings(settings: Settings | None, device: Device | str | None) -> Settings:

@@ -7,6 +7,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from appliance.analysis.colour import ABSORBANCE_SCALE, has_he_colour
 from appliance.analysis.detail import Detail
 from appliance.analysis.shapes import (
     closed,
@@ -19,8 +20,8 @@ from appliance.analysis.shapes import (
     without_holes,
     without_specks,
 )
-from appliance.analysis.tiling import Crew
-from appliance.analysis.tissue import ABSORBANCE_SCALE, Survey, extremes
+from appliance.analysis.tiling import TilePool
+from appliance.analysis.tissue import Survey, extremes
 from appliance.domain.geometry import Mask
 from appliance.domain.maps import MAP_UM, Artefact
 from appliance.domain.thresholds import Thresholds
@@ -38,7 +39,7 @@ FOLD_BLUER_BY = 0.06
 
 
 def find_artefacts(
-    survey: Survey, detail: Detail, thresholds: Thresholds, crew: Crew
+    survey: Survey, detail: Detail, thresholds: Thresholds, pool: TilePool
 ) -> NDArray[np.uint8]:
     """Where several apply, the later wins, since it is the cause of the earlier."""
     finders = {
@@ -48,19 +49,12 @@ def find_artefacts(
         Artefact.BUBBLE: partial(_bubbles, survey),
         Artefact.INK: partial(find_ink, survey, faintest=0.2),
     }
-    masks = crew.map("Finding artefacts", lambda kind: finders[kind](), list(finders))
+    masks = pool.map("Finding artefacts", lambda kind: finders[kind](), list(finders))
     artefact = np.zeros(survey.tissue.shape, np.uint8)
     for kind, mask in zip(finders, masks, strict=True):
         if mask.any():
             artefact[mask if kind == Artefact.PIGMENT else grown(mask, FRINGE_UM)] = kind
     return artefact
-
-
-def has_he_colour(absorbance: NDArray[np.uint8]) -> Mask:
-    """Both dyes absorb green best, and neither lets all blue through."""
-    red, green, blue = cv2.split(absorbance)
-    coloured: Mask = (red < cv2.convertScaleAbs(green, alpha=0.96)) & (blue < green)
-    return coloured & (blue >= green // 8)
 
 
 def find_ink(survey: Survey, faintest: float) -> Mask:

@@ -1,82 +1,105 @@
-"""Find every nucleus in the tissue, once."""
+"""The pass at full resolution: every nucleus, once, and the evidence for the tissue around it."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from appliance.analysis.tiling import Crew, plan_batches, read_batch
-from appliance.domain.cells import RADIUS_STEP_UM, RAYS, CellKind, Cells
+from appliance.analysis.colour import Colour
+from appliance.analysis.tiling import GRAIN_PX, TilePool, plan_batches, stacked
+from appliance.domain.cells import RADIUS_STEP_UM, RAYS
 from appliance.domain.geometry import Box, Mask, Rgb
 from appliance.domain.maps import values_at
 from appliance.inference.network import Network
-from appliance.slides.slide import Slide
+from appliance.slides.slide import Slide, paste
 
 CPU_TILE_PX = 1024
 SEAM_PX = 4.0
 """Two tiles can place one nucleus a little apart, each beyond its own edge. So both keep what lies
 this near their seam, and of two reports this close the weaker goes."""
-_ROW = np.dtype(
-    [("xy_um", "f4", 2), ("score", "f4"), ("kind", "u1"), ("steps", "u1", RAYS), ("seam_of", "u4")]
-)
-"""A nucleus while millions are gathered. `seam_of` is its tile's number if it is near the edge."""
 
 
-def find_cells(
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """What the pixels show, before the surroundings have had their say."""
+
+    rows: NDArray[np.void]
+    """Of each nucleus: `xy_um`, `score`, its radii as `steps`, and the `chances` of its classes."""
+    evidence: NDArray[np.uint8]
+    """On the maps' grid, and 0 beyond the tissue. It has no channels if the pack has no context."""
+
+
+def detect(
     slide: Slide,
     tissue: Mask,
+    colour: Colour,
     network: Network,
-    crew: Crew,
-    inspect: Callable[[Box, Rgb], None] = lambda tile, rgb: None,
-) -> Cells:
-    """`inspect` sees each tile as it is decoded, on any thread, so none is decoded again."""
+    pool: TilePool,
+    inspect: Callable[[Box, Rgb], None],
+) -> Detections:
+    """`inspect` sees each corrected tile, on any thread, so that none is decoded again."""
     manifest = network.pack.manifest
     um, halo = manifest.input.um_per_px, manifest.input.halo_px
-    view, spacing = slide.view(um), slide.info.spacing
-    size_um = spacing.to_um((slide.info.width_px, slide.info.height_px))
+    view, row_type = slide.view(um), _row_type(len(manifest.classes))
+    size_um = slide.info.spacing.to_um((slide.info.width_px, slide.info.height_px))
     batches = plan_batches(tissue, network, CPU_TILE_PX)
     number_of = {tile: number for number, tile in enumerate(chain(*batches), start=1)}
+    channels = manifest.context.evidence_channels if manifest.context else 0
+    evidence = np.zeros((*tissue.shape, channels), np.uint8)
 
-    def detect(tiles: Sequence[Box]) -> NDArray[np.void]:
-        rgb = read_batch(view, tiles, halo)
-        for index, tile in enumerate(tiles):
-            inspect(tile, rgb[index, halo:-halo, halo:-halo])
+    def read(tile: Box) -> Rgb:
+        scanned = view.read(tile.grown(halo))
+        corrected = colour.corrected(scanned)
+        inspect(tile, corrected[halo:-halo, halo:-halo])
+        return corrected if manifest.input.colour == "corrected" else scanned
+
+    def keep_evidence(tile: Box, seen: NDArray[np.uint8]) -> None:
+        place = tile.reduced(GRAIN_PX).clipped(Box.of(tissue))
+        paste(evidence[place.slices], place, seen, tile.grown(halo).reduced(GRAIN_PX))
+        evidence[place.slices][~tissue[place.slices]] = 0
+
+    def find(tiles: Sequence[Box]) -> NDArray[np.void]:
+        rgb = stacked([read(tile) for tile in tiles])
         found = network.run({"rgb": rgb, "threshold": np.array(manifest.thresholds["centre"], "f")})
+        for tile, seen in zip(tiles, found.get("evidence", ()), strict=False):
+            keep_evidence(tile, seen)
         own = np.array(tiles, np.float32)[found["image"]]
         xy = found["xy"] + (own[:, :2] - halo)
         inside = np.minimum(xy - own[:, :2], own[:, 2:] - xy).min(axis=1)
-        rows = np.empty(len(xy), _ROW)
-        rows["xy_um"], rows["score"] = xy * um, found["score"]
-        rows["kind"] = decide_kinds(found["kind"], manifest.thresholds["lymphocyte"])
+        rows = np.empty(len(xy), row_type)
+        rows["xy_um"], rows["score"], rows["chances"] = xy * um, found["score"], found["kind"]
         rows["steps"] = (found["radii"] * (um / RADIUS_STEP_UM)).round().clip(1, 255)
         numbers = np.array([number_of[tile] for tile in tiles])[found["image"]]
         rows["seam_of"] = np.where(inside < 2 * SEAM_PX, numbers, 0)
         on_slide = ((xy >= 0) & (xy * um < size_um)).all(axis=1)
         return rows[(inside > -SEAM_PX) & on_slide & values_at(tissue, xy * um)]
 
-    rows = _gathered(crew.map("Finding cells", detect, batches))
-    rows = np.delete(rows, _doubles(rows, SEAM_PX * um))
-    xy_um, kinds, score = (rows[name].copy() for name in ("xy_um", "kind", "score"))
-    return Cells(xy_um, kinds, score, rows["steps"] * np.float32(RADIUS_STEP_UM), spacing)
+    rows = _gathered(pool.map("Finding cells", find, batches), row_type)
+    return Detections(np.delete(rows, _doubles(rows, SEAM_PX * um)), evidence)
 
 
-def decide_kinds(chances: NDArray[Any], lymphocyte_threshold: float) -> NDArray[np.uint8]:
-    """A lymphocyte where that is likely enough, and otherwise the likelier of the rest."""
-    lymphocyte, epithelial, other = chances.T
-    rest = np.where(epithelial > other, CellKind.EPITHELIAL.code, CellKind.OTHER.code)
-    kinds = np.where(lymphocyte >= lymphocyte_threshold, CellKind.LYMPHOCYTE.code, rest)
-    return kinds.astype(np.uint8)
+def _row_type(classes: int) -> np.dtype[np.void]:
+    """A nucleus while millions are gathered. `seam_of` is its tile's number if near the edge."""
+    return np.dtype(
+        [
+            ("xy_um", "f4", 2),
+            ("score", "f4"),
+            ("chances", "f2", classes),
+            ("steps", "u1", RAYS),
+            ("seam_of", "u4"),
+        ]
+    )
 
 
-def _gathered(parts: Iterable[NDArray[np.void]]) -> NDArray[np.void]:
+def _gathered(parts: Iterable[NDArray[np.void]], row_type: np.dtype[np.void]) -> NDArray[np.void]:
     """Into one block as they come. Kept apart, they would fragment the heap."""
     block = bytearray()
     for part in parts:
         block += part.tobytes()
-    return np.frombuffer(block, _ROW)
+    return np.frombuffer(block, row_type)
 
 
 def _doubles(rows: NDArray[np.void], within_um: float) -> NDArray[np.intp]:

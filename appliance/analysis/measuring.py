@@ -7,15 +7,16 @@ from typing import TypeAlias
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 
 from appliance.analysis.shapes import filled, outlines
 from appliance.analysis.tils import PhenotypeMap, density, stromal_percentage
 from appliance.analysis.tls.objects import Lymphocytes
 from appliance.analysis.tumour import Tumour, derive_tumour
-from appliance.domain.cells import Cells
+from appliance.domain.cells import TIL_KINDS, CellKind, Cells
 from appliance.domain.choices import Histology, SpecimenType
 from appliance.domain.geometry import UM2_PER_MM2, Mask
-from appliance.domain.maps import Artefact, Maps, area_mm2, values_at
+from appliance.domain.maps import Artefact, Compartment, Maps, area_mm2, count_map, values_at
 from appliance.domain.measurements import CATALOGUE, Absent, Measurement, TlsLevel
 from appliance.domain.regions import Aggregate, Location, Region, RegionKind, Tls
 from appliance.domain.slide import Clinical
@@ -29,6 +30,7 @@ NODE_SHARE = 0.5
 """A slide with more of its tissue in lymph nodes is a slide of a lymph node."""
 IN_NODE = Absent("The tissue is a lymph node, whose own lymphocytes cannot be told from TILs.")
 NO_TUMOUR = Absent("No tumour was found.")
+NO_PLASMA_CLASS = Absent("The cell pack in use does not tell plasma cells from lymphocytes.")
 UNDIVIDED = Absent("Epithelium could not be told from stroma in the area that was drawn.")
 
 
@@ -68,8 +70,10 @@ def measure(
     regions += [Region(RegionKind.LYMPH_NODE, node) for node in nodes]
     values = _tissue_values(cells, maps, lymphocytes, in_node)
     if tumour:
-        phenotypes = PhenotypeMap.of(lymphocytes.counts, tumour, thresholds)
-        values |= _til_values(lymphocytes, tumour, phenotypes, thresholds)
+        tils = count_map(in_node.shape, cells.xy_um_of(*TIL_KINDS))
+        phenotypes = PhenotypeMap.of(tils, tumour, thresholds)
+        values |= _til_values(tils, tumour, phenotypes, thresholds)
+        values["tumour_cell_percentage"] = _tumour_cell_percentage(cells, maps, tumour)
         masks = tumour_masks(tumour) if outlined else {RegionKind.TUMOUR: tumour.bed}
         regions += [*_regions(masks), *(phenotypes.tiles if tumour.is_divided else ())]
     bed = next((each.outline_um for each in regions if each.kind == RegionKind.TUMOUR), None)
@@ -90,20 +94,32 @@ def artefact_regions(maps: Maps) -> tuple[Region, ...]:
 
 def _tissue_values(cells: Cells, maps: Maps, lymphocytes: Lymphocytes, in_node: Mask) -> Values:
     count, area = int(lymphocytes.counts.sum()), area_mm2(maps.usable)
+    plasma_cells = values_at(maps.usable, cells.xy_um_of(CellKind.PLASMA_CELL))
     return {
         "tissue_area": area,
         "artefact_area": area_mm2(maps.tissue) - area,
         "cell_count": int(np.count_nonzero(values_at(maps.usable, cells.xy_um))),
         "lymphocyte_count": count,
         "lymphocyte_density": count / area,
+        "plasma_cell_density": int(np.count_nonzero(plasma_cells)) / area,
+        "necrosis_area": area_mm2(maps.usable & (maps.compartment == Compartment.NECROSIS)),
         "lymph_node_area": area_mm2(maps.usable & in_node),
     }
 
 
+def _tumour_cell_percentage(cells: Cells, maps: Maps, tumour: Tumour) -> float | Absent:
+    """Of the nuclei that scraping the bed for sequencing would take, those of TLS included."""
+    if not tumour.is_divided:
+        return UNDIVIDED
+    nuclei = np.count_nonzero(values_at(tumour.bed & maps.usable & ~tumour.necrosis, cells.xy_um))
+    malignant = np.count_nonzero(values_at(tumour.epithelium, cells.xy_um_of(CellKind.EPITHELIAL)))
+    return 100 * int(malignant) / int(nuclei) if nuclei else Absent("The tumour shows no nuclei.")
+
+
 def _til_values(
-    lymphocytes: Lymphocytes, tumour: Tumour, phenotypes: PhenotypeMap, thresholds: Thresholds
+    counts: NDArray[np.uint8], tumour: Tumour, phenotypes: PhenotypeMap, thresholds: Thresholds
 ) -> Values:
-    counts, both = lymphocytes.counts, tumour.epithelium | tumour.stroma
+    both = tumour.epithelium | tumour.stroma
     stromal = density(counts, tumour.stroma, "tumour stroma", thresholds)
     values: Values = {
         "tumour_area": area_mm2(both),

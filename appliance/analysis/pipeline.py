@@ -1,29 +1,30 @@
-"""The order of the steps: open, quality, cells, compartments, TLS, measurements, predictions."""
+"""The order of the steps: tissue, cells and compartments, TLS, measurements, predictions."""
 
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from appliance.analysis.artefacts import find_artefacts
-from appliance.analysis.cells import find_cells
 from appliance.analysis.compartments import classify_tissue
+from appliance.analysis.context import read_tissue
 from appliance.analysis.detail import Detail
-from appliance.analysis.measuring import Findings, artefact_regions, measure
+from appliance.analysis.measuring import NO_PLASMA_CLASS, Findings, artefact_regions, measure
 from appliance.analysis.predicting import Predictors
 from appliance.analysis.quality import judge_detail, judge_stain
-from appliance.analysis.tiling import Crew
+from appliance.analysis.tiling import TilePool
 from appliance.analysis.tissue import Survey, survey_slide
 from appliance.analysis.tls.objects import find_tls
-from appliance.domain.cells import Cells
+from appliance.domain.cells import CellKind, Cells
 from appliance.domain.maps import Maps
+from appliance.domain.measurements import Measurement
 from appliance.domain.progress import Progress, no_progress
-from appliance.domain.result import Quality, Result
+from appliance.domain.result import ModelUsed, Quality, Result
 from appliance.domain.settings import Settings
 from appliance.domain.slide import Clinical
 from appliance.domain.thresholds import Thresholds
@@ -45,7 +46,7 @@ class Stopwatch:
 
 
 @dataclass(frozen=True, eq=False)
-class Census:
+class CellScan:
     """The cells and the tissue that they lie in: what the pass at full resolution gives."""
 
     survey: Survey
@@ -54,69 +55,90 @@ class Census:
     maps: Maps
 
 
-def take_census(
-    slide: Slide, network: Network, thresholds: Thresholds, crew: Crew, timed: Stopwatch
-) -> Census:
+def scan_cells(
+    slide: Slide, network: Network, thresholds: Thresholds, pool: TilePool, timed: Stopwatch
+) -> CellScan:
     with timed("tissue"):
-        survey = survey_slide(slide, crew)
+        survey = survey_slide(slide, pool)
     with timed("quality"):
         quality = judge_stain(survey, thresholds)
-    nothing = np.zeros(survey.tissue.shape, np.uint8)
+    tissue, manifest = survey.tissue, network.pack.manifest
     if quality.hold:
+        nothing = np.zeros(tissue.shape, np.uint8)
         no_cells = Cells.join([], slide.info.spacing)
-        return Census(survey, quality, no_cells, Maps(survey.tissue, nothing, nothing))
+        return CellScan(survey, quality, no_cells, Maps(tissue, nothing, nothing))
     with timed("cells"):
-        detail = Detail(survey.tissue.shape, network.pack.manifest.input.um_per_px)
-        cells = find_cells(slide, survey.tissue, network, crew, detail.add)
+        detail = Detail(tissue.shape, manifest.input.um_per_px)
+        classes = read_tissue(slide, tissue, survey.colour, network, pool, detail.add)
+        cells = classes.cells(manifest, slide.info.spacing)
     with timed("quality"):
-        maps = Maps(survey.tissue, find_artefacts(survey, detail, thresholds, crew), nothing)
-        return Census(survey, judge_detail(quality, maps, cells, thresholds), cells, maps)
+        maps = Maps(tissue, find_artefacts(survey, detail, thresholds, pool), classes.compartment)
+        return CellScan(survey, judge_detail(quality, maps, cells, thresholds), cells, maps)
 
 
 class Analyser:
-    """Holds the loaded networks, so that one process can analyse many slides."""
+    """The loaded networks, so that one process can analyse many slides."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings, registry = settings, Registry(settings.models)
         self.predictors = Predictors(registry)
-        self.networks = {
-            task: Network.load(registry.network(task), settings.device) for task in Task
-        }
+        packs = {task: registry.network(task) for task in Task}
+        distinct = {pack.id: pack for pack in packs.values()}
+        loaded = {name: Network.load(pack, settings.device) for name, pack in distinct.items()}
+        self.networks = {task: loaded[pack.id] for task, pack in packs.items()}
 
     def analyse(self, slide: Slide, clinical: Clinical, progress: Progress = no_progress) -> Result:
         thresholds, timed = self.settings.thresholds, Stopwatch()
-        crew = Crew(self.settings.threads, progress)
-        census = take_census(slide, self.networks[Task.CELLS], thresholds, crew, timed)
-        cells, maps, clinical = census.cells, census.maps, clinical.over(slide.clinical)
-        if hold := census.quality.hold:
+        pool = TilePool(self.settings.threads, progress)
+        scan = scan_cells(slide, self.networks[Task.CELLS], thresholds, pool, timed)
+        cells, maps, clinical = scan.cells, scan.maps, clinical.over(slide.clinical)
+        if hold := scan.quality.hold:
             findings = Findings.none(hold.message, artefact_regions(maps))
         else:
-            # The TLS step keeps to one core, so it runs beside a step that can use the others.
-            with timed("regions"), ThreadPoolExecutor(1) as aside:
-                lymphoid = aside.submit(find_tls, cells, maps, self.networks[Task.TLS], thresholds)
-                network = self.networks[Task.COMPARTMENTS]
-                classes = classify_tissue(slide, census.survey, cells, network, crew)
-                maps = Maps(maps.tissue, maps.artefact, classes)
-                aggregates, nodes = lymphoid.result()
+            with timed("regions"):
+                maps = replace(maps, compartment=self._compartments(slide, scan, pool))
+                aggregates, nodes = find_tls(cells, maps, self.networks[Task.TLS], thresholds, pool)
             with timed("measurements"):
                 findings = measure(cells, maps, aggregates, nodes, clinical, thresholds)
         result = Result(
             slide=slide.info,
             clinical=clinical,
             analysed_at=datetime.now(UTC).replace(microsecond=0),
-            quality=census.quality,
-            models=tuple(network.used for network in self.networks.values()),
+            quality=scan.quality,
+            models=self._models(),
             thresholds=thresholds,
             timings=timed.seconds,
-            measurements=findings.measurements,
+            measurements={**findings.measurements, **self._unmeasurable()},
             tls=findings.tls,
             regions=findings.regions,
             cells=cells,
             maps=maps,
-            overview=slide.for_display(census.survey.rgb),
+            overview=slide.for_display(scan.survey.rgb),
         )
         with timed("predictions"):
-            return self.predictors.applied(result, clinical, crew)
+            return self.predictors.applied(result, clinical, pool)
+
+    def _compartments(self, slide: Slide, scan: CellScan, pool: TilePool) -> NDArray[np.uint8]:
+        """The scan's own, unless a site's packs call for a second pass."""
+        network, tissue = self.networks[Task.COMPARTMENTS], scan.maps.tissue
+        if network is self.networks[Task.CELLS]:
+            return scan.maps.compartment
+        if network.context:
+            return read_tissue(slide, tissue, scan.survey.colour, network, pool).compartment
+        return classify_tissue(slide, tissue, network, pool)
+
+    def _models(self) -> tuple[ModelUsed, ...]:
+        cells, tissue, tls = (self.networks[task] for task in Task)
+        return (
+            cells.used,
+            replace((tissue.context or tissue).used, task=Task.COMPARTMENTS),
+            tls.used,
+        )
+
+    def _unmeasurable(self) -> dict[str, Measurement]:
+        if CellKind.PLASMA_CELL in self.networks[Task.CELLS].pack.manifest.classes:
+            return {}
+        return {"plasma_cell_density": Measurement.of("plasma_cell_density", NO_PLASMA_CLASS)}
 
 
 def current_analyser(settings: Settings) -> Analyser:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from appliance.analysis.measuring import tls_level
-from appliance.analysis.tiling import Crew
+from appliance.analysis.tiling import TilePool
 from appliance.domain.choices import Histology
 from appliance.domain.feature_options import Family
 from appliance.domain.measurements import CATALOGUE, Measurement
@@ -25,14 +25,14 @@ class Predictors:
     def __init__(self, registry: Registry) -> None:
         self._loaded = {slot: Predictor.load(pack) for slot, pack in registry.predictors().items()}
 
-    def applied(self, result: Result, clinical: Clinical, crew: Crew) -> Result:
+    def applied(self, result: Result, clinical: Clinical, pool: TilePool) -> Result:
         """The result with all that depends on the clinical facts, which may come much later."""
         result = replace(result, clinical=clinical, models=image_models(result.models))
         predictions, models = {}, list(result.models)
         for endpoint in Endpoint:
             own = {h: predictor for (e, h), predictor in self._loaded.items() if e == endpoint}
             if predictor := own.get(clinical.histology) if clinical.histology else None:
-                predictions[endpoint.value] = _predict(predictor, result, crew)
+                predictions[endpoint.value] = _predict(predictor, result, pool)
                 models.append(predictor.used)
             elif own or endpoint in ALWAYS_REPORTED:
                 predictions[endpoint.value] = Prediction(endpoint, None, _no_predictor(result, own))
@@ -60,7 +60,7 @@ def _no_predictor(result: Result, others: Mapping[Histology, Predictor]) -> str:
     return "No predictor is installed for this histology."
 
 
-def _predict(predictor: Predictor, result: Result, crew: Crew) -> Prediction:
+def _predict(predictor: Predictor, result: Result, pool: TilePool) -> Prediction:
     manifest = predictor.manifest
 
     def answer(value: float | None, reason: str | None = None) -> Prediction:
@@ -76,7 +76,7 @@ def _predict(predictor: Predictor, result: Result, crew: Crew) -> Prediction:
 
     if reason := _outside_domain(manifest, result):
         return answer(None, reason)
-    values = _inputs(manifest, result, crew)
+    values = _inputs(manifest, result, pool)
     if reason := _out_of_range(manifest, values):
         return answer(None, reason)
     row = np.array([values[each.name] for each in manifest.inputs])
@@ -116,7 +116,7 @@ def _outside_domain(manifest: PredictorManifest, result: Result) -> str | None:
     return None
 
 
-def _inputs(manifest: PredictorManifest, result: Result, crew: Crew) -> dict[str, float]:
+def _inputs(manifest: PredictorManifest, result: Result, pool: TilePool) -> dict[str, float]:
     values = result.numbers()
     if families := {
         Family(each.name.split(".")[0]) for each in manifest.inputs if each.name not in CATALOGUE
@@ -124,7 +124,7 @@ def _inputs(manifest: PredictorManifest, result: Result, crew: Crew) -> dict[str
         # Loading the compiler takes a second, which a result without such a predictor is spared.
         from appliance.analysis.slide_features import slide_features
 
-        values |= slide_features(result, families, manifest.feature_options, crew)
+        values |= slide_features(result, families, manifest.feature_options, pool)
     return values
 
 

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from appliance.analysis.artefacts import find_ink, has_he_colour
+from appliance.analysis.artefacts import find_ink
+from appliance.analysis.colour import has_he_colour
 from appliance.analysis.tissue import Survey
 from appliance.domain.cells import Cells
 from appliance.domain.errors import Cause
@@ -24,16 +25,29 @@ def judge_stain(survey: Survey, thresholds: Thresholds) -> Quality:
     """What can be decided from the overview, before any time is spent on cells."""
     if (area := area_mm2(survey.tissue)) < thresholds.min_tissue_mm2 or not area:
         return Quality(_too_little(f"The slide has only {area:.2f} mm² of stained tissue"))
-    judged = survey.tissue & ~find_ink(survey, OPAQUE_INK)
-    coloured = np.count_nonzero(has_he_colour(survey.absorbance) & judged)
+    judged, colour = survey.tissue & ~find_ink(survey, OPAQUE_INK), survey.colour
+    # The hue is judged before the dyes are balanced, which would make any stain more like H&E.
+    unbalanced = replace(colour, eosin=colour.haematoxylin).absorbance(survey.rgb)
+    coloured = np.count_nonzero(has_he_colour(unbalanced) & judged)
     share = round(int(coloured) / max(int(np.count_nonzero(judged)), 1), 3)
-    if share >= thresholds.min_he_share:
-        return Quality(he_share=share)
+    quality = Quality(he_share=share, stain_strength=round(colour.haematoxylin, 2))
+    if share < thresholds.min_he_share:
+        return replace(quality, hold=_not_he(share))
+    if colour.haematoxylin < thresholds.min_stain_strength:
+        message = (
+            f"The nuclei have only {colour.haematoxylin:.0%} of the usual haematoxylin, too faint"
+            " to correct; stain the section again, or scan a fresh one."
+        )
+        return replace(quality, hold=Hold(Cause.TOO_FAINT, message))
+    return quality
+
+
+def _not_he(share: float) -> Hold:
     message = (
         f"The slide is not H&E: only {share:.0%} of its tissue has the colours of that stain;"
         " send the H&E section, or check how the scan's colours were exported."
     )
-    return Quality(Hold(Cause.NOT_HE, message), share)
+    return Hold(Cause.NOT_HE, message)
 
 
 def judge_detail(quality: Quality, maps: Maps, cells: Cells, thresholds: Thresholds) -> Quality:

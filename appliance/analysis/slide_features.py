@@ -6,8 +6,8 @@ from functools import cache, partial
 import numpy as np
 
 from appliance.analysis.shapes import filled
-from appliance.analysis.tiling import Crew
-from appliance.domain.cells import RAYS, CellKind, Cells
+from appliance.analysis.tiling import TilePool
+from appliance.domain.cells import RAYS, TIL_KINDS, Cells
 from appliance.domain.feature_options import Family, FeatureOptions
 from appliance.domain.geometry import Mask
 from appliance.domain.maps import MAP_UM, per_square, pixel_index, values_at
@@ -24,12 +24,12 @@ LEAST_TISSUE_IN_PATCH = 0.25
 
 
 def slide_features(
-    result: Result, families: Collection[Family], options: FeatureOptions, crew: Crew
+    result: Result, families: Collection[Family], options: FeatureOptions, pool: TilePool
 ) -> Features:
     """NaN where the slide has no tile or patch to measure."""
     features: Features = {}
     if tiled := [family for family in Family if family in families and family != Family.HARALICK]:
-        features |= _tile_families(list(_tumour_tiles(result, options)), tiled, options, crew)
+        features |= _tile_families(list(_tumour_tiles(result, options)), tiled, options, pool)
     if Family.HARALICK in families:
         patches = [texture(density_map(xy)) for xy in _patches(result, options)]
         features |= _summarised(Family.HARALICK, patches)
@@ -41,11 +41,11 @@ def feature_names() -> list[str]:
 
 
 def _tile_families(
-    tiles: list[Tile], families: Collection[Family], options: FeatureOptions, crew: Crew
+    tiles: list[Tile], families: Collection[Family], options: FeatureOptions, pool: TilePool
 ) -> Features:
     def describe(family: Family, chosen: list[Tile]) -> list[Features]:
         return list(
-            crew.map(
+            pool.map(
                 f"Features: {family}",
                 partial(tile_features, family=family, options=options),
                 chosen,
@@ -93,7 +93,7 @@ def _tumour_tiles(result: Result, options: FeatureOptions) -> Iterator[Tile]:
     areas, tumour_areas = (per_square(mask, TILE_UM) * MAP_UM**2 for mask in (tissue, tumour))
     wanted = tumour_areas >= options.min_tumour_share * TILE_UM**2
     for place, xy, cells in _squares(result.cells, tissue, wanted, TILE_UM):
-        is_lymphocyte = cells.kind_code == CellKind.LYMPHOCYTE.code
+        is_lymphocyte = cells.are(*TIL_KINDS)
         yield Tile(
             xy,
             is_lymphocyte,

@@ -13,7 +13,6 @@ from appliance.domain.geometry import Box, Mask
 from appliance.domain.maps import MAP_UM
 from appliance.domain.progress import Progress, no_progress
 from appliance.inference.network import Network
-from appliance.slides.slide import View
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
@@ -26,7 +25,7 @@ BAND_TILES = 6
 
 
 @dataclass(frozen=True)
-class Crew:
+class TilePool:
     """The threads that a step may use, and whom it tells of its progress."""
 
     threads: int = 1
@@ -35,8 +34,8 @@ class Crew:
     def map(
         self, stage: str, work: Callable[[Job], Outcome], jobs: Sequence[Job]
     ) -> Iterator[Outcome]:
-        with ThreadPoolExecutor(self.threads) as pool:
-            for done, outcome in enumerate(pool.map(work, jobs), start=1):
+        with ThreadPoolExecutor(self.threads) as executor:
+            for done, outcome in enumerate(executor.map(work, jobs), start=1):
                 self.progress(stage, done, len(jobs))
                 yield outcome
 
@@ -49,18 +48,21 @@ def plan_batches(wanted: Mask, network: Network, cpu_tile_px: int) -> list[list[
     contract = network.pack.manifest.input
     grains = pooled(wanted, max(round(GRAIN_PX * contract.um_per_px / MAP_UM), 1))
     if network.on_gpu:
-        squares = _occupied_squares(grains, GPU_TILE_PX // GRAIN_PX)
-        tiles, size = squares, GPU_BATCH
+        tiles, size = _occupied_squares(grains, GPU_TILE_PX // GRAIN_PX), GPU_BATCH
     else:
-        squares = _occupied_squares(grains, cpu_tile_px // GRAIN_PX)
-        halo = contract.halo_px // GRAIN_PX
-        tiles, size = [tile for square in squares for tile in tighten(grains, square, halo)], 1
+        tiles, size = tight_tiles(grains, cpu_tile_px // GRAIN_PX, contract.halo_px // GRAIN_PX), 1
     tiles = [tile.scaled(GRAIN_PX) for tile in tiles]
     return [tiles[start : start + size] for start in range(0, len(tiles), size)]
 
 
-def read_batch(view: View, tiles: Sequence[Box], halo_px: int) -> NDArray[np.uint8]:
-    images = [view.read(tile.grown(halo_px)) for tile in tiles]
+def tight_tiles(wanted: Mask, side: int, halo: int) -> list[Box]:
+    """Boxes of at most `side` that cover the mask, and little else once their halo is added."""
+    squares = _occupied_squares(wanted, side)
+    return [tile for square in squares for tile in tighten(wanted, square, halo)]
+
+
+def stacked(images: Sequence[NDArray[np.uint8]]) -> NDArray[np.uint8]:
+    """As one batch, without copying a single image."""
     return images[0][None] if len(images) == 1 else np.stack(images)
 
 

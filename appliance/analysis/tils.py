@@ -1,4 +1,4 @@
-"""Scores of the lymphocytes that infiltrate the tumour."""
+"""Scores of the lymphocytes and plasma cells that infiltrate the tumour."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ from appliance.domain.measurements import Absent, Phenotype
 from appliance.domain.regions import Region, RegionKind
 from appliance.domain.thresholds import Thresholds
 
-LYMPHOCYTE_UM2 = np.pi * 5.0**2
+TIL_UM2 = np.pi * 5.0**2
 """A cell 10 µm wide. Packed solid, that is 0.0127 per µm², the published mean within a TLS."""
 CROWDING_UM = 40.0
 HEAT_WINDOW_UM = 100.0
@@ -38,7 +38,7 @@ def density(
 
 def stromal_percentage(counts: NDArray[np.uint8], stroma: Mask) -> float:
     """Crowded cells overlap in a section, so no place counts as more than full."""
-    occupied = local_mean(counts * stroma, CROWDING_UM)[stroma] * (LYMPHOCYTE_UM2 / MAP_UM**2)
+    occupied = local_mean(counts * stroma, CROWDING_UM)[stroma] * (TIL_UM2 / MAP_UM**2)
     return 100 * float(np.minimum(occupied / local_mean(stroma, CROWDING_UM)[stroma], 1).mean())
 
 

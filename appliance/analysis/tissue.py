@@ -6,15 +6,18 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from appliance.analysis.colour import (
+    ABSORBANCE_SCALE,
+    Colour,
+    find_glass,
+    has_he_colour,
+    measure_dyes,
+)
 from appliance.analysis.shapes import touching, without_holes, without_specks
-from appliance.analysis.tiling import Crew
+from appliance.analysis.tiling import TilePool
 from appliance.domain.geometry import Box, Mask, Rgb
 from appliance.domain.maps import MAP_UM
-from appliance.domain.stain import OPTICAL_DENSITY
 from appliance.slides.slide import BLANK, Slide
-
-ABSORBANCE_SCALE = 64
-"""Absorbance is held in bytes, this many steps to the unit."""
 
 FAINTEST_STAIN = 0.06
 """An alveolar wall half as wide as a map pixel absorbs about twice this."""
@@ -24,29 +27,44 @@ SMALLEST_FRAGMENT_UM2 = 2500
 SMALLEST_AIR_SPACE_UM2 = 700
 """Smaller gaps are clefts and cytoplasm, and belong to the tissue around them."""
 BLOCK_PX = 4096
+SAMPLES, SAMPLE_PX, SAMPLE_UM_PER_PX = 200, 96, 0.5
+"""The squares of tissue from which the strength of the dyes is measured."""
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
+    """The whole slide on the maps' grid."""
+
     rgb: Rgb
+    """As scanned."""
+    colour: Colour
     absorbance: NDArray[np.uint8]
-    """Of red, green and blue, relative to this slide's glass."""
+    """Of red, green and blue, corrected."""
     tissue: Mask
 
 
-def survey_slide(slide: Slide, crew: Crew) -> Survey:
+def survey_slide(slide: Slide, pool: TilePool) -> Survey:
     view = slide.view(MAP_UM)
     rgb = np.empty((view.bounds.height, view.bounds.width, 3), np.uint8)
 
     def read(block: Box) -> None:
         rgb[block.slices] = view.read(block)
 
-    list(crew.map("Finding tissue", read, view.bounds.split(min(BLOCK_PX // view.shrinkage, 512))))
+    list(pool.map("Finding tissue", read, view.bounds.split(min(BLOCK_PX // view.shrinkage, 512))))
     rgb[_padding(rgb)] = BLANK
-    absorbance = _absorbance(rgb)
-    tissue = _tissue(absorbance)
+    colour = _measure_colour(slide, rgb, pool)
+    absorbance = colour.absorbance(rgb)
+    tissue = find_tissue(absorbance)
     slide.check_covers(tissue, MAP_UM)
-    return Survey(rgb, absorbance, tissue)
+    return Survey(rgb, colour, absorbance, tissue)
+
+
+def find_tissue(absorbance: NDArray[np.uint8]) -> Mask:
+    """On the maps' grid."""
+    least, most = extremes(absorbance)
+    stained = most >= round(FAINTEST_STAIN * ABSORBANCE_SCALE)
+    stained &= most - least >= round(FAINTEST_COLOUR * ABSORBANCE_SCALE)
+    return without_holes(without_specks(stained, SMALLEST_FRAGMENT_UM2), SMALLEST_AIR_SPACE_UM2)
 
 
 def extremes(image: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
@@ -65,28 +83,17 @@ def _padding(rgb: Rgb) -> Mask:
     return cv2.dilate(touching(black, edge).view(np.uint8), np.ones((5, 5), np.uint8)) > 0
 
 
-def _glass(rgb: Rgb) -> NDArray[np.float64]:
-    """Among nearly grey pixels, the brighter ones, since pale stroma can outnumber the glass.
-
-    Pure white is left out: absent tiles have it.
-    """
-    step = max(round(np.sqrt(rgb.size / 3e5)), 1)
-    sample = np.ascontiguousarray(rgb[::step, ::step])
-    darkest, brightest = extremes(sample)
-    candidates = (darkest > 190) & (darkest < BLANK) & (brightest - darkest < 16)
-    if candidates.mean() < 0.005:
-        return np.full(3, 250.0)
-    brighter = candidates & (darkest >= np.percentile(darkest[candidates], 75))
-    return np.asarray(np.median(sample[brighter], axis=0))
-
-
-def _absorbance(rgb: Rgb) -> NDArray[np.uint8]:
-    table = (OPTICAL_DENSITY[:, None, None] + np.log(_glass(rgb) / 255)) * ABSORBANCE_SCALE
-    return np.asarray(cv2.LUT(rgb, table.round().clip(0, 255).astype(np.uint8)), np.uint8)
-
-
-def _tissue(absorbance: NDArray[np.uint8]) -> Mask:
-    least, most = extremes(absorbance)
-    stained = most >= round(FAINTEST_STAIN * ABSORBANCE_SCALE)
-    stained &= most - least >= round(FAINTEST_COLOUR * ABSORBANCE_SCALE)
-    return without_holes(without_specks(stained, SMALLEST_FRAGMENT_UM2), SMALLEST_AIR_SPACE_UM2)
+def _measure_colour(slide: Slide, overview: Rgb, pool: TilePool) -> Colour:
+    glass = find_glass(overview)
+    step = max(round(np.sqrt(overview.size / 3e6)), 1)
+    absorbance = Colour(glass).absorbance(np.ascontiguousarray(overview[::step, ::step]))
+    dyed = has_he_colour(absorbance) & (absorbance[..., 1] > FAINTEST_STAIN * ABSORBANCE_SCALE)
+    if not dyed.any():
+        return Colour(glass)
+    # A floor that follows the stain picks the same places on a faded copy.
+    places = np.argwhere(dyed & (absorbance[..., 1] > np.percentile(absorbance[dyed, 1], 99) / 4))
+    chosen = places[np.linspace(0, len(places) - 1, SAMPLES).astype(int)]
+    centres = np.rint((chosen * step + 0.5) * MAP_UM / SAMPLE_UM_PER_PX).astype(int).tolist()
+    boxes = [Box(x, y, x, y).grown(SAMPLE_PX // 2) for y, x in centres]
+    samples = pool.map("Measuring the stain", slide.view(SAMPLE_UM_PER_PX).read, boxes)
+    return measure_dyes(np.vstack([sample[::2, ::2] for sample in samples]), glass)

@@ -85,8 +85,6 @@ def derive_tumour(
 def _bed(nests: Mask, section: Mask, maps: Maps, thresholds: Thresholds) -> Mask:
     share = _share(nests)
     foci = _foci(share, section, maps, thresholds)
-    if not thresholds.tumour_reach_um:
-        return foci
     among = _among_nests(share, section, thresholds.tumour_reach_um)
     joined = closed(foci | among, HOST_UM / 2, COARSE_UM) & section
     return without_holes(touching(foci | joined, foci), ENCLOSED_UM2, COARSE_UM)

@@ -69,7 +69,7 @@ def update(
 ) -> None:
     """Set a result's clinical facts and renew its estimates, without reading the slide."""
     from appliance.analysis.predicting import Predictors
-    from appliance.analysis.tiling import Crew
+    from appliance.analysis.tiling import TilePool
     from appliance.domain.settings import load_settings
     from appliance.domain.slide import Clinical
     from appliance.inference.registry import Registry
@@ -79,7 +79,9 @@ def update(
     clinical = Clinical(histology, specimen).over(result.clinical)
     if pretreated is not None:
         clinical = replace(clinical, pretreated=pretreated)
-    result = Predictors(Registry(settings.models)).applied(result, clinical, Crew(settings.threads))
+    result = Predictors(Registry(settings.models)).applied(
+        result, clinical, TilePool(settings.threads)
+    )
     rewrite_reports(result, folder, settings)
     _report(result)
 

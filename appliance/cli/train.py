@@ -54,43 +54,27 @@ def cells(
             exists=True, file_okay=False, help="Images on which a larger network teaches this one."
         ),
     ] = None,
-    steps: Steps = 20_000,
-    seed: Seed = 0,
-    version: VersionOption = "",
-    checkpoint: Checkpoint = None,
-) -> None:
-    """Train the cell network on images with labelled nuclei."""
-    from appliance.training.cells.recipe import train_cells
-
-    with progress_bars() as progress:
-        schedule = _schedule(steps, seed, checkpoint)
-        _announce(train_cells(folders, out, schedule, version, source or (), unlabelled, progress))
-
-
-@app.command()
-def compartments(
-    folders: Folders,
-    out: Out,
     annotations: Annotated[
-        Path | None, typer.Option(help="A table of slides with QuPath outlines.")
+        Path | None, typer.Option(help="A table of slides with tissue outlined in QuPath.")
     ] = None,
     slides: SlidesOption = None,
-    steps: Steps = 4000,
+    steps: Steps = 12_000,
     seed: Seed = 0,
     version: VersionOption = "",
     checkpoint: Checkpoint = None,
-    credit: Credit = "the site's own labels",
-    terms: Terms = "the site's own",
 ) -> None:
-    """Train the compartment network on masks, labelled patches and outlines."""
-    from appliance.inference.manifests import TrainingData
+    """Train the network for cells and tissue, on labelled nuclei, masks, patches and outlines."""
     from appliance.training.annotations import read_annotated
-    from appliance.training.compartments.recipe import train_compartments
+    from appliance.training.cells.labels import load_images, load_unlabelled
+    from appliance.training.cells.outlined import outlined_fields
+    from appliance.training.cells.recipe import train_cells
 
-    annotated = read_annotated(annotations, slides) if annotations else []
-    schedule, data = _schedule(steps, seed, checkpoint), TrainingData(credit=credit, terms=terms)
+    images = load_images(folders, ("train", "val"), source or ())
+    images += load_unlabelled(unlabelled) if unlabelled else []
+    for slide in read_annotated(annotations, slides) if annotations else []:
+        images += outlined_fields(slide)
     with progress_bars() as progress:
-        _announce(train_compartments(folders, annotated, out, schedule, version, data, progress))
+        _announce(train_cells(images, out, _schedule(steps, seed, checkpoint), version, progress))
 
 
 @app.command()

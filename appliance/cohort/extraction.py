@@ -14,7 +14,7 @@ from pydicom.misc import is_dicom
 from appliance.analysis.pipeline import Analyser
 from appliance.analysis.predicting import measured_with
 from appliance.analysis.slide_features import feature_names, slide_features
-from appliance.analysis.tiling import Crew
+from appliance.analysis.tiling import TilePool
 from appliance.domain.errors import InputError, SlideRefusedError
 from appliance.domain.feature_options import Family
 from appliance.domain.measurements import CATALOGUE, Unit
@@ -121,11 +121,11 @@ class Extractor:
             "pretreated": int(clinical.pretreated),
             "measured_with": measured_with(result.models),
         }
-        crew = Crew(self._settings.threads)
+        pool = TilePool(self._settings.threads)
         return (
             row
             | result.numbers()
-            | ({} if hold else slide_features(result, list(Family), self._options, crew))
+            | ({} if hold else slide_features(result, list(Family), self._options, pool))
         )
 
     def _result(self, files: Sequence[Path]) -> Result:

@@ -22,13 +22,20 @@ RAY_DIRECTIONS = np.stack([np.cos(RAY_ANGLES), np.sin(RAY_ANGLES)], axis=1)
 
 
 class CellKind(StrEnum):
+    """What a nucleus belongs to. A kind's code is its place here, so new ones go last."""
+
     LYMPHOCYTE = "lymphocyte"
     EPITHELIAL = "epithelial"
     OTHER = "other"
+    PLASMA_CELL = "plasma_cell"
 
     @property
     def code(self) -> int:
         return list(CellKind).index(self)
+
+
+TIL_KINDS = (CellKind.LYMPHOCYTE, CellKind.PLASMA_CELL)
+"""The cells that count as TILs, as the International TILs Working Group defines them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +80,12 @@ class Cells:
     def kind(self) -> NDArray[np.str_]:
         return np.array([kind.value for kind in CellKind])[self.kind_code]
 
-    def xy_um_of(self, kind: CellKind) -> NDArray[np.float32]:
-        return self.xy_um[self.kind_code == kind.code]
+    def are(self, *kinds: CellKind) -> NDArray[np.bool_]:
+        """Which rows are of any of these kinds."""
+        return np.array([kind in kinds for kind in CellKind])[self.kind_code]
+
+    def xy_um_of(self, *kinds: CellKind) -> NDArray[np.float32]:
+        return self.xy_um[self.are(*kinds)]
 
     @property
     def outlines_um(self) -> NDArray[np.float64]:

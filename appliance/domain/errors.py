@@ -22,6 +22,7 @@ class Cause(StrEnum):
     TOO_COARSE = "too_coarse"
     NOT_BRIGHTFIELD = "not_brightfield"
     NOT_HE = "not_he"
+    TOO_FAINT = "too_faint"
     TOO_LITTLE_TISSUE = "too_little_tissue"
 
 

@@ -126,6 +126,12 @@ _DEFINITIONS = (
         "All lymphocytes over all usable tissue.",
     ),
     Definition(
+        "plasma_cell_density",
+        Unit.PER_MM2,
+        "Plasma cell density",
+        "All plasma cells over all usable tissue.",
+    ),
+    Definition(
         "tumour_area",
         Unit.MM2,
         "Tumour",
@@ -150,36 +156,49 @@ _DEFINITIONS = (
         "Tumour epithelium over tumour epithelium and stroma.",
     ),
     Definition(
+        "necrosis_area",
+        Unit.MM2,
+        "Necrosis",
+        "Usable tissue classed as necrosis, within the tumour bed or outside it.",
+    ),
+    Definition(
+        "tumour_cell_percentage",
+        Unit.PERCENT,
+        "Tumour cells",
+        "Epithelial nuclei in tumour epithelium over all nuclei in the tumour bed, without"
+        " necrosis.",
+    ),
+    Definition(
         "til_density",
         Unit.PER_MM2,
         "TIL density",
-        "Lymphocytes in tumour epithelium and stroma over their area, without TLS.",
+        "Lymphocytes and plasma cells (TILs) in tumour epithelium and stroma over their area,"
+        " without TLS.",
     ),
     Definition(
         "intraepithelial_til_density",
         Unit.PER_MM2,
         "Intra-epithelial TIL density",
-        "Lymphocytes in tumour epithelium over its area.",
+        "TILs in tumour epithelium over its area.",
     ),
     Definition(
         "stromal_til_density",
         Unit.PER_MM2,
         "Stromal TIL density",
-        "Lymphocytes in tumour stroma over its area, without TLS.",
+        "TILs in tumour stroma over its area, without TLS.",
     ),
     Definition(
         "margin_til_density",
         Unit.PER_MM2,
         "Margin TIL density",
-        "Lymphocytes in the band along the border between tumour and host tissue over its area,"
+        "TILs in the band along the border between tumour and host tissue over its area,"
         " without TLS.",
     ),
     Definition(
         "stromal_til_percentage",
         Unit.PERCENT,
         "Stromal TILs",
-        "The share of tumour stroma, without necrosis, crush and TLS, that lymphocytes 10 µm"
-        " wide occupy.",
+        "The share of tumour stroma, without necrosis and TLS, that TILs 10 µm wide occupy.",
     ),
     Definition(
         "inflamed_tile_percentage",

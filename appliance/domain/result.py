@@ -48,6 +48,8 @@ class Quality:
     he_share: float | None = None
     nucleus_diameter_um: float | None = None
     artefact_mm2: Mapping[str, float] = field(default_factory=dict)
+    stain_strength: float | None = None
+    """The haematoxylin of the darkest nuclei, relative to the usual."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,6 +19,8 @@ class Thresholds(BaseModel):
     """A slide that loses more to artefacts is held, since the rest may not stand for it."""
     min_he_share: Share = 0.5
     """Most of an H&E section absorbs green best; an immunostain's counterstain does not."""
+    min_stain_strength: Amount = 0.2
+    """Nuclei with less of the usual haematoxylin span too few grey levels to be corrected."""
     min_nucleus_um: Amount = 3.4
     """A slide whose median nucleus is narrower is held: its stated spacing is too fine."""
     max_nucleus_um: Amount = 5.3
@@ -32,16 +34,16 @@ class Thresholds(BaseModel):
     """A focus with less epithelium is more often the network's mistake than a tumour."""
     tumour_gap_um: Amount = 500.0
     """Nests closer than this belong to one tumour bed, with the stroma between them."""
-    tumour_reach_um: Annotated[float, Field(ge=0, le=2000)] = 350.0
-    """Stroma among nests at this scale is tumour stroma, however they are spaced. 0 is off."""
+    tumour_reach_um: Annotated[float, Field(ge=50, le=2000)] = 350.0
+    """Stroma among nests at this scale is tumour stroma, however they are spaced."""
     margin_um: Amount = 500.0
     """The invasive margin reaches this far to each side of the tumour's border."""
     min_compartment_mm2: Amount = 0.01
     """A density over less tissue would rest on a handful of cells, and is absent."""
-    inflamed_per_mm2: Amount = 334.0
-    """High intra-epithelial density: the upper quartile of TCGA lung cancers (Diao 2021)."""
-    excluded_per_mm2: Amount = 1422.0
-    """High stromal density: the median of TCGA lung cancers (Diao 2021)."""
+    inflamed_per_mm2: Amount = 493.0
+    """High intra-epithelial TIL density: the upper quartile of TCGA lung cancers (Diao 2021)."""
+    excluded_per_mm2: Amount = 2300.0
+    """High stromal TIL density: the median of TCGA lung cancers (Diao 2021)."""
     phenotype_tile_share: Share = 0.2
     """The share of 1 mm² tiles that makes a tumour inflamed, or else excluded."""
 

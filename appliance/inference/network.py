@@ -5,7 +5,7 @@ import logging
 import threading
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -13,7 +13,7 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from appliance.domain.choices import Device
-from appliance.domain.errors import TryLaterError
+from appliance.domain.errors import InputError, TryLaterError
 from appliance.domain.result import ModelUsed
 from appliance.inference.manifests import Graph, Manifest
 from appliance.inference.packs import Pack
@@ -33,9 +33,24 @@ class Network:
     graph: Graph
     session: Any
     turn: AbstractContextManager[Any]
+    context: "Network | None" = None
+    """The pack's second graph, where it has one."""
 
     @classmethod
     def load(cls, pack: Pack[Manifest], device: Device = Device.AUTO) -> "Network":
+        network, manifest = cls._first_graph(pack, device), pack.manifest
+        _check_channels(network, len(manifest.input.planes), {"kind", "chances"}, manifest.classes)
+        if not manifest.context:
+            return network
+        graph = manifest.context.graph
+        context = replace(
+            network, graph=graph, session=open_session(pack.verified(graph), network.used.provider)
+        )
+        _check_channels(context, manifest.context.evidence_channels, {"kind"}, manifest.classes)
+        return replace(network, context=context)
+
+    @classmethod
+    def _first_graph(cls, pack: Pack[Manifest], device: Device) -> "Network":
         manifest = pack.manifest
         if device != Device.CPU and has_gpu():
             session = open_session(pack.verified(manifest.graph), CUDA)
@@ -68,6 +83,17 @@ class Network:
         }
 
 
+def _check_channels(network: Network, planes: int, outputs: set[str], classes: list[str]) -> None:
+    """A graph with other channels than its manifest declares would be misread in silence."""
+    taken = network.session.get_inputs()[0].shape[-1]
+    given = {out.shape[-1] for out in network.session.get_outputs() if out.name in outputs}
+    if taken != planes or given != {len(classes)}:
+        raise InputError(
+            f"{network.graph.file} of {network.pack.id} does not have the {planes} input planes and"
+            f" the {len(classes)} classes that its manifest declares."
+        )
+
+
 def has_gpu() -> bool:
     """Ask the driver, because ONNX Runtime prints pages of errors where there is none."""
     try:
@@ -82,19 +108,26 @@ def has_gpu() -> bool:
 
 def open_session(graph: bytes, provider: str) -> Any:
     onnxruntime.disable_telemetry_events()
+    providers: list[Any] = [CPU]
+    if provider == CUDA and CUDA in onnxruntime.get_available_providers():
+        onnxruntime.preload_dlls()
+        # TensorFloat's ten bits would round a nucleus on the border the other way than a CPU does.
+        providers.insert(0, (CUDA, {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": 0}))
+    session = onnxruntime.InferenceSession(graph, session_options(provider), providers=providers)
+    session.disable_fallback()  # Or a failed run would change the provider behind the record.
+    return session
+
+
+def session_options(provider: str) -> Any:
+    """A GPU has no 8-bit kernels here, so it rounds as they do and multiplies in 32 bits."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.enable_mem_pattern = False  # A plan per input shape would never be used twice.
     _share_arena()
     options.add_session_config_entry("session.use_env_allocators", "1")
+    options.add_session_config_entry("session.disable_quant_qdq", str(int(provider == CUDA)))
     options.log_severity_level = 3
-    providers: list[Any] = [CPU]
-    if provider == CUDA and CUDA in onnxruntime.get_available_providers():
-        onnxruntime.preload_dlls()
-        providers.insert(0, (CUDA, {"cudnn_conv_algo_search": "HEURISTIC"}))
-    session = onnxruntime.InferenceSession(graph, options, providers=providers)
-    session.disable_fallback()  # Or a failed run would change the provider behind the record.
-    return session
+    return options
 
 
 @cache

@@ -50,7 +50,8 @@ def open_pack(folder: Path) -> Pack[AnyManifest]:
     except ValidationError as error:
         first = error.errors()[0]
         field = ".".join(map(str, first["loc"]))
-        raise InputError(f"The manifest in {folder} is wrong: {field} {first['msg']}.") from error
+        problem = f"{field} {first['msg']}" if field else first["msg"].removeprefix("Value error, ")
+        raise InputError(f"The manifest in {folder} is wrong: {problem}.") from error
 
 
 def write_graph(path: Path, content: bytes) -> Graph:

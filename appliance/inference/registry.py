@@ -14,6 +14,18 @@ from appliance.inference.packs import CARD, MANIFEST, Pack, open_pack
 _PACKAGE = Path(__file__).parents[1]
 SHIPPED = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parent / "models"
 """Inside the package in a wheel, beside it in a checkout."""
+RETIRED = frozenset(
+    [
+        "cells@3.0.0",
+        "compartments@1.0.0",
+        "tls@3.0.0",
+        "survival_risk-luad@1.0.0",
+        "survival_risk-lusc@1.0.0",
+        "pdl1-luad@1.0.0",
+        "pdl1-lusc@1.0.0",
+    ]
+)
+"""What earlier releases shipped. A site that activated one has no copy, and gets today's."""
 
 
 @dataclass(frozen=True)
@@ -22,16 +34,25 @@ class Registry:
 
     def history(self) -> tuple[str, ...]:
         """The ids of the packs activated, oldest first. A later one wins where two overlap."""
-        return tuple(self._history.read_text("utf-8").split()) if self._history.exists() else ()
+        listed = self._history.read_text("utf-8").split() if self._history.exists() else []
+        return tuple(
+            each for each in listed if each not in RETIRED or (self.folder / each).exists()
+        )
 
     def network(self, task: Task) -> Pack[Manifest]:
-        return self._in_use()[0][task]
+        """The compartments are the cell pack's, or the shipped one's if that finds no tissue."""
+        networks = self._in_use()[0]
+        if task in networks:
+            return networks[task]
+        cells = networks[Task.CELLS]
+        return cells if cells.manifest.finds_tissue else _shipped_cells()
 
     def predictors(self) -> dict[tuple[Endpoint, Histology], Pack[PredictorManifest]]:
         return self._in_use()[1]
 
     def active(self) -> set[str]:
-        return {pack.id for packs in self._in_use() for pack in packs.values()}
+        networks = {self.network(task).id for task in Task}
+        return networks | {pack.id for pack in self.predictors().values()}
 
     def packs(self) -> list[Pack[AnyManifest]]:
         return _packs_in(SHIPPED) + _packs_in(self.folder)
@@ -40,6 +61,8 @@ class Registry:
         """By folder, by id, or by the name of a pack in use."""
         if (Path(name) / MANIFEST).exists():
             return open_pack(Path(name))
+        if name in list(Task):
+            return self.network(Task(name))
         packs, active = self.packs(), self.active()
         for pack in packs:
             if pack.id == name or (pack.manifest.name == name and pack.id in active):
@@ -49,8 +72,8 @@ class Registry:
     def install(self, pack: Pack[AnyManifest]) -> None:
         """An id always means the same pack, since reports name it."""
         manifest = pack.manifest
-        graphs = [manifest.graph, manifest.cpu_graph if isinstance(manifest, Manifest) else None]
-        contents = {graph.file: pack.verified(graph) for graph in graphs if graph}
+        graphs = manifest.graphs if isinstance(manifest, Manifest) else [manifest.graph]
+        contents = {graph.file: pack.verified(graph) for graph in graphs}
         if known := [each for each in self.packs() if each.id == pack.id]:
             if known[0].manifest != manifest:
                 raise InputError(f"Another pack is installed as {pack.id}; use a new version.")
@@ -101,6 +124,12 @@ class Registry:
                 for histology in manifest.domain.histologies:
                     predictors[manifest.task, histology] = Pack(pack.folder, manifest)
         return networks, predictors
+
+
+def _shipped_cells() -> Pack[Manifest]:
+    pack = open_pack(SHIPPED / Task.CELLS)
+    assert isinstance(pack.manifest, Manifest)
+    return Pack(pack.folder, pack.manifest)
 
 
 def _packs_in(folder: Path) -> list[Pack[AnyManifest]]:

@@ -33,5 +33,6 @@ CELL_COLOURS: Mapping[CellKind, tuple[int, int, int]] = {
     CellKind.LYMPHOCYTE: (0, 230, 255),
     CellKind.EPITHELIAL: (255, 150, 0),
     CellKind.OTHER: (255, 255, 255),
+    CellKind.PLASMA_CELL: (130, 255, 60),
 }
 """Brighter than the regions', since a thin line must stand out against a dark nucleus."""

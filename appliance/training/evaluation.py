@@ -10,9 +10,8 @@ from appliance.inference.network import Network
 from appliance.inference.packs import Pack
 from appliance.training.annotations import read_annotated
 from appliance.training.cells.labels import load_images
-from appliance.training.cells.scoring import Detections, score_cells
-from appliance.training.compartments.labels import load_folder
-from appliance.training.compartments.scoring import score_compartments
+from appliance.training.cells.scoring import Found, score_cells
+from appliance.training.cells.tissue_scoring import score_tissue
 from appliance.training.tls.examples import load_examples
 from appliance.training.tls.scoring import Scored, score_tls
 
@@ -26,13 +25,16 @@ def evaluate_pack(
 ) -> dict[str, float]:
     network, cut_offs = Network.load(pack, settings.device), pack.manifest.thresholds
     match pack.manifest.task:
-        case Task.CELLS:
+        case Task.CELLS | Task.COMPARTMENTS:
             images = load_images([labels], ["test"])
-            figures = score_cells([Detections.of(image, network) for image in images], cut_offs)
-        case Task.COMPARTMENTS:
-            figures = score_compartments(list(load_folder(labels, ["test"])), network)
+            figures = score_tissue(images, network)
+            if pack.manifest.task == Task.CELLS:
+                found = [Found.of(image, network) for image in images if image.nuclei]
+                figures |= score_cells(found, cut_offs)
         case Task.TLS:
-            examples = load_examples(read_annotated(labels, slides), settings, progress)
+            examples = load_examples(
+                read_annotated(labels, slides), settings, progress, pack.manifest.input.planes
+            )
             figures = score_tls(
                 [Scored.of(each, network) for each in examples], settings.thresholds
             )

@@ -23,10 +23,10 @@ def export(
     example: Mapping[str, Tensor],
     outputs: Sequence[str],
     path: Path,
-    free_axes: Sequence[int] = (0, 1, 2),
+    free_axes: Sequence[Sequence[int]],
 ) -> Graph:
-    """The first input may vary along `free_axes`."""
-    shapes = [dict.fromkeys(free_axes, torch.export.Dim.DYNAMIC), *[None] * (len(example) - 1)]
+    """`free_axes` says along which axes each input may vary."""
+    shapes = [dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in free_axes]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
@@ -55,25 +55,20 @@ def export(
 
 
 def quantise(path: Path, examples: Iterable[Mapping[str, NDArray[Any]]]) -> Graph:
-    """In 8 bits up to the layer that gives the logits, whose steps would tie neighbouring peaks.
+    """Rewrite a graph in 8 bits, up to its first matrix product.
 
-    That is the first matrix product or, where there is none, the last convolution.
+    That gives the logits, whose steps would tie neighbouring peaks.
     """
     model = onnx.load(path)
     nodes = list(model.graph.node)
-    convolutions, products = (
-        [index for index, node in enumerate(nodes) if node.op_type == kind]
-        for kind in ("Conv", "Gemm")
-    )
-    end = products[0] if products else convolutions[-1]
-    target = path.with_suffix(".int8.onnx")
+    start, end = ([node.op_type for node in nodes].index(kind) for kind in ("Conv", "Gemm"))
     logging.disable(logging.WARNING)  # It advises a preparation that the exporter has done.
     try:
         quantization.quantize_static(
             model,
-            target,
+            path,
             _Examples(examples),
-            nodes_to_quantize=[node.name for node in nodes[convolutions[0] : end]],
+            nodes_to_quantize=[node.name for node in nodes[start:end]],
             activation_type=quantization.QuantType.QUInt8,
             per_channel=True,
             # Seven-bit weights cannot overflow on CPUs without VNNI, so all CPUs count alike.
@@ -82,7 +77,7 @@ def quantise(path: Path, examples: Iterable[Mapping[str, NDArray[Any]]]) -> Grap
         )
     finally:
         logging.disable(logging.NOTSET)
-    return write_graph(target, target.read_bytes())
+    return write_graph(path, path.read_bytes())
 
 
 class _Examples(quantization.CalibrationDataReader):  # type: ignore[misc]

@@ -7,10 +7,14 @@ from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 
-def convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+def convolution(
+    inputs: int, outputs: int, kernel: int = 3, stride: int = 1, dilation: int = 1
+) -> nn.Sequential:
     """Convolution, batch norm and ReLU, which freeze into one fused operator."""
     return nn.Sequential(
-        nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False),
+        nn.Conv2d(
+            inputs, outputs, kernel, stride, (kernel - 1) // 2 * dilation, dilation, bias=False
+        ),
         nn.BatchNorm2d(outputs),
         nn.ReLU(inplace=True),
     )
@@ -26,9 +30,22 @@ def fold_norms(network: nn.Module) -> None:
 
 
 class Residual(nn.Module):
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, dilation: int = 1) -> None:
         super().__init__()
-        self.change = convolution(channels, channels)[:2]
+        self.change = convolution(channels, channels, dilation=dilation)[:2]
+
+    def forward(self, features: Tensor) -> Tensor:
+        return functional.relu(features + self.change(features), inplace=True)
+
+
+class WideResidual(nn.Module):
+    """A residual block with a wider layer inside. It adds capacity, but no more reach."""
+
+    def __init__(self, channels: int, inner: int) -> None:
+        super().__init__()
+        self.change = nn.Sequential(
+            convolution(channels, inner), convolution(inner, channels, 1)[:2]
+        )
 
     def forward(self, features: Tensor) -> Tensor:
         return functional.relu(features + self.change(features), inplace=True)

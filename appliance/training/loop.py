@@ -1,22 +1,32 @@
 """The one optimisation loop: seeded, resumable, on a GPU where there is one."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Generic, TypeVar
 
+import cv2
 import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset
 
 from appliance.domain.errors import InputError
 from appliance.domain.progress import Progress, no_progress
 
-CHECKPOINT_EVERY = 250
+Drawn = TypeVar("Drawn")
+
+CHECKPOINT_EVERY = 500
+PRETRAINED_RATE = 0.04
+"""The learning rate of weights that were fitted elsewhere, relative to the others'."""
 
 
 @dataclass(frozen=True)
 class Schedule:
+    """How long a run is, and what makes it repeatable."""
+
     steps: int
     seed: int = 0
     checkpoint: Path | None = None
@@ -40,24 +50,45 @@ def half_precision(device: torch.device) -> torch.autocast:
 
 def optimise(
     network: nn.Module,
-    loss: Callable[[Generator], Tensor],
+    draw: Callable[[Generator], Drawn],
+    loss: Callable[[Drawn], Tensor],
     schedule: Schedule,
     learning_rate: float,
     progress: Progress = no_progress,
+    pretrained: Iterable[Tensor] = (),
 ) -> None:
-    """Fit the network in place, and leave it on the CPU and ready to evaluate."""
-    device = training_device()
+    """Fit the network in place, and leave it on the CPU and ready to evaluate.
+
+    `draw` makes a batch. Beside a GPU it runs in other processes, on every core but one.
+    """
+    device, slow = training_device(), dict.fromkeys(pretrained)
     network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
-    for step in range(_resume(network, optimiser, schedule), schedule.steps):
-        # Seeding each step makes a resumed run equal to one that was never stopped.
-        random = np.random.default_rng((schedule.seed, step))
-        torch.manual_seed(int(random.integers(2**63)))
+    groups: list[dict[str, Any]] = [
+        {"params": [each for each in network.parameters() if each not in slow], "pace": 1},
+        {"params": list(slow), "pace": PRETRAINED_RATE},
+    ]
+    optimiser = torch.optim.AdamW(groups, weight_decay=0.05, fused=True)
+    steps, on_gpu = (
+        range(_resume(network, optimiser, schedule), schedule.steps),
+        device.type == "cuda",
+    )
+    batches = DataLoader(
+        _Draws(draw, schedule.seed),
+        batch_size=None,
+        sampler=steps,
+        num_workers=len(os.sched_getaffinity(0)) - 1 if on_gpu else 0,
+        pin_memory=on_gpu,
+        worker_init_fn=lambda _: cv2.setNumThreads(0),
+    )
+    for step, batch in zip(steps, batches, strict=True):
+        torch.manual_seed(schedule.seed * schedule.steps + step)
         done = (step + 1) / schedule.steps
         for group in optimiser.param_groups:
-            group["lr"] = learning_rate * min(done / 0.03, 1 - step / schedule.steps)
+            group["lr"] = (
+                group["pace"] * learning_rate * min(done / 0.03, 1 - step / schedule.steps)
+            )
         with half_precision(device):
-            value = loss(random)
+            value = loss(batch)
         optimiser.zero_grad()
         value.backward()
         nn.utils.clip_grad_norm_(network.parameters(), 2.0)
@@ -66,6 +97,17 @@ def optimise(
             _save(network, optimiser, schedule, step + 1, schedule.checkpoint)
         progress("Training", step + 1, schedule.steps)
     network.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
+
+
+@dataclass(frozen=True)
+class _Draws(Dataset[Drawn], Generic[Drawn]):
+    """The batch of each step. Seeding each makes a resumed run equal to one that never stopped."""
+
+    draw: Callable[[Generator], Drawn]
+    seed: int
+
+    def __getitem__(self, step: int) -> Drawn:
+        return self.draw(np.random.default_rng((self.seed, step)))
 
 
 def _save(

@@ -4,18 +4,22 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+import onnxruntime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import KDTree
 
 import appliance
-from appliance.analysis.cells import CPU_TILE_PX, find_cells
-from appliance.analysis.tiling import GRAIN_PX, Crew, plan_batches
+from appliance.analysis.cells import CPU_TILE_PX
+from appliance.analysis.colour import colour_of
+from appliance.analysis.context import decide_kinds, read_tissue
+from appliance.analysis.tiling import GRAIN_PX, TilePool, plan_batches
+from appliance.domain.cells import CellKind
 from appliance.domain.choices import Device
 from appliance.domain.errors import InputError
 from appliance.domain.geometry import Spacing
-from appliance.inference.network import Network
+from appliance.inference.network import CPU, CUDA, Network, session_options
 from appliance.inference.packs import open_pack
 from appliance.inference.registry import SHIPPED
 from appliance.slides.plain import slide_of_array
@@ -32,10 +36,11 @@ def network():
 
 @pytest.fixture(scope="module")
 def batching():
-    """What a GPU is given, the 32-bit graph and batches of equal tiles, run on the CPU."""
+    """What a GPU is given, 32-bit arithmetic and batches of equal tiles, run on the CPU."""
     pack = open_pack(SHIPPED / "cells")
-    pack = replace(pack, manifest=pack.manifest.model_copy(update={"cpu_graph": None}))
-    return AsOnGpu.load(pack, Device.CPU)
+    graph, options = pack.verified(pack.manifest.graph), session_options(CUDA)
+    session = onnxruntime.InferenceSession(graph, options, providers=[CPU])
+    return replace(AsOnGpu.load(pack, Device.CPU), session=session)
 
 
 @pytest.fixture(scope="module")
@@ -43,9 +48,14 @@ def crowded(drawing):
     return drawing.rgb[1024:2048, 2400:3424]
 
 
-def cells_of(rgb, network):
+def classes_of(rgb, network):
     everywhere = np.ones(np.floor_divide(rgb.shape[:2], GRAIN_PX), bool)
-    return find_cells(slide_of_array(rgb, Spacing.square(0.5)), everywhere, network, Crew(2))
+    slide = slide_of_array(rgb, Spacing.square(0.5))
+    return read_tissue(slide, everywhere, colour_of(rgb), network, TilePool(2))
+
+
+def cells_of(rgb, network):
+    return classes_of(rgb, network).cells(network.pack.manifest, Spacing.square(0.5))
 
 
 def unmatched(xy, others, within=4):
@@ -82,10 +92,36 @@ def test_no_cell_is_lost_or_doubled_at_a_seam(crowded, network, monkeypatch):
     assert unmatched(tiled.xy[tiled.score > 0.45], whole.xy, within=5) == 0
 
 
-def test_batches_of_the_float_graph_agree_with_the_8_bit_one(crowded, network, batching):
+def test_the_context_network_leaves_no_seam(drawing, network, monkeypatch):
+    rgb = drawing.rgb[640:2240, 640:2240]
+    whole = classes_of(rgb, network)
+    monkeypatch.setattr("appliance.analysis.context.TILE_PX", 24)
+    tiled = classes_of(rgb, network)
+    assert len(np.unique(whole.compartment)) > 1
+    assert (whole.compartment != tiled.compartment).mean() < 0.001
+    np.testing.assert_allclose(whole.rows["chances"], tiled.rows["chances"], atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("chances", "kind"),
+    [
+        ((0.3, 0.4, 0.05, 0.25, 0), CellKind.LYMPHOCYTE),
+        ((0.25, 0.4, 0.05, 0.3, 0), CellKind.PLASMA_CELL),
+        ((0.45, 0.3, 0.25, 0, 0), CellKind.EPITHELIAL),
+        ((0.1, 0.4, 0.25, 0, 0.25), CellKind.OTHER),
+    ],
+)
+def test_doubt_between_the_kinds_of_til_does_not_lose_a_til(chances, kind):
+    classes = ["lymphocyte", "epithelial", "other", "plasma_cell", "other"]
+    assert decide_kinds(np.array([chances], np.float16), classes, 0.5).tolist() == [kind.code]
+
+
+def test_the_gpus_arithmetic_and_tiles_give_the_cpus_cells(crowded, network, batching):
     one, other = cells_of(crowded, network), cells_of(crowded, batching)
-    assert unmatched(one.xy, other.xy) + unmatched(other.xy, one.xy) < 0.02 * len(one)
-    assert np.bincount(other.kind_code)[0] == pytest.approx(np.bincount(one.kind_code)[0], rel=0.03)
+    assert unmatched(one.xy, other.xy) + unmatched(other.xy, one.xy) < 0.003 * len(one)
+    assert np.bincount(other.kind_code)[0] == pytest.approx(
+        np.bincount(one.kind_code)[0], rel=0.003
+    )
 
 
 @pytest.mark.parametrize("mpp", [0.25, 0.5, 0.6])

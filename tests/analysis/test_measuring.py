@@ -5,7 +5,7 @@ import pytest
 import shapely
 
 from appliance.analysis.measuring import measure
-from appliance.domain.cells import RAYS, Cells
+from appliance.domain.cells import RAYS, CellKind, Cells
 from appliance.domain.geometry import Spacing
 from appliance.domain.maps import Artefact, Compartment, Maps
 from appliance.domain.regions import Aggregate, Location
@@ -50,6 +50,29 @@ def test_densities_by_compartment():
     assert values["stromal_til_density"] == pytest.approx(1e6 / 16**2, rel=0.05)
     assert values["stromal_til_percentage"] == pytest.approx(100 * 78.5 / 16**2, rel=0.05)
     assert 1e6 / 40**2 < values["til_density"] < values["margin_til_density"] < 1e6 / 16**2
+
+
+@pytest.mark.parametrize("kind", [CellKind.PLASMA_CELL, CellKind.OTHER])
+def test_a_plasma_cell_is_a_til_but_no_lymphocyte(kind):
+    maps = section()
+    cells = lymphocytes((maps.tissue, 5))
+    _, before = measured(cells, maps)
+    cells.kind_code[:] = kind.code
+    _, after = measured(cells, maps)
+    is_til = kind == CellKind.PLASMA_CELL
+    for name in ("til_density", "stromal_til_percentage", "intraepithelial_til_density"):
+        assert after[name] == before[name] * is_til
+    assert (after["lymphocyte_count"], after["plasma_cell_density"]) == (0, 625 * is_til)
+
+
+def test_necrosis_is_reported_and_kept_out_of_the_tumour_cell_percentage():
+    maps = section()
+    maps.compartment[:, 25:50] = maps.compartment[:, 400:425] = Compartment.NECROSIS
+    cells = lymphocytes((maps.tissue & (np.arange(500) < 225), 5))
+    cells.kind_code[:] = CellKind.EPITHELIAL.code
+    _, values = measured(cells, maps)
+    assert values["necrosis_area"] == 0.8
+    assert values["tumour_cell_percentage"] == pytest.approx(100 * 5 / 8, rel=0.01)
 
 
 def test_packed_stroma_is_full_and_no_more():

@@ -10,7 +10,7 @@ from pydicom import Dataset
 
 import appliance
 from appliance.analysis.predicting import Predictors, measured_with
-from appliance.analysis.tiling import Crew
+from appliance.analysis.tiling import TilePool
 from appliance.cohort.calibration import calibrate
 from appliance.cohort.patients import Cohort
 from appliance.domain.choices import Histology, SpecimenType
@@ -48,7 +48,7 @@ def predict(synthetic_result, registry):
         result = replace(
             synthetic_result, measurements={**synthetic_result.measurements, **changed}
         )
-        return Predictors(registry).applied(result, clinical, Crew())
+        return Predictors(registry).applied(result, clinical, TilePool())
 
     return predict
 

@@ -8,7 +8,7 @@ from PIL import Image
 import appliance
 from appliance.analysis.pipeline import Analyser
 from appliance.analysis.shapes import grown
-from appliance.analysis.tiling import Crew
+from appliance.analysis.tiling import TilePool
 from appliance.analysis.tissue import survey_slide
 from appliance.domain.cells import CellKind
 from appliance.domain.errors import Cause
@@ -166,7 +166,7 @@ def test_pale_tissue_and_thin_walls_are_tissue_and_padding_and_smears_are_not():
     for x in range(165, 1200, 200):
         rgb[640:1380, x : x + 8] = (215, 160, 200)  # 4 µm thick, and astride the map's pixels.
     rgb[160:480, 960:1280], rgb[1400:] = 215, 0
-    tissue = survey_slide(slide_of_array(rgb, HALF), Crew()).tissue
+    tissue = survey_slide(slide_of_array(rgb, HALF), TilePool()).tissue
     assert tissue[10:30, 10:50].all()
     assert tissue[40:75, 10].all()
     assert not tissue[42:73, 13:21].any()

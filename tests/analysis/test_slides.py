@@ -9,9 +9,13 @@ import pytest
 import shapely
 
 import appliance
+from appliance.analysis.shapes import grown
+from appliance.domain.cells import TIL_KINDS
 from appliance.domain.geometry import Spacing
-from appliance.domain.maps import Artefact, values_at
+from appliance.domain.maps import Artefact, Compartment, values_at
 from appliance.slides.synthetic.writing import write_series
+
+LUNG = ["lung-squamous-20x", "lung-squamous-40x", "lung-squamous-cores"]
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +64,7 @@ def test_the_follicle_is_found_with_its_germinal_centre(sample):
     assert values(result)["tumour_area"] is None
 
 
-@pytest.mark.parametrize("name", ["lung-squamous-20x", "lung-squamous-40x"])
+@pytest.mark.parametrize("name", LUNG)
 def test_lung_biopsies_have_tumour_and_at_most_one_tls(sample, name):
     found = values(sample(name))
     assert found["tls_count"] <= 1
@@ -74,6 +78,28 @@ def test_lymph_nodes_give_no_tls_and_no_til_score(sample, name):
     assert values(result)["tls_count"] == 0
     assert "lymph node" in result.measurements["til_density"].absent_reason
     assert (result.cells.kind == "epithelial").mean() < 0.05
+
+
+@pytest.mark.parametrize("name", ["colon-follicle", "colon-aggregates", "kidney-aggregates"])
+def test_benign_slides_have_no_tumour(sample, name):
+    assert sample(name).measurements["tumour_area"].absent_reason == "No tumour was found."
+
+
+@pytest.mark.parametrize("name", LUNG)
+def test_few_nuclei_deep_in_a_tumour_are_called_tils(sample, name):
+    result = sample(name)
+    deep = values_at(
+        ~grown(result.maps.compartment != Compartment.EPITHELIUM, 24), result.cells.xy_um
+    )
+    assert deep.sum() > 500
+    assert result.cells.are(*TIL_KINDS)[deep].mean() < 0.02
+
+
+def test_stroma_full_of_plasma_cells_is_scored_as_such(sample):
+    found = values(sample("lung-squamous-20x"))
+    assert found["plasma_cell_density"] > 30
+    assert found["stromal_til_percentage"] > 15
+    assert found["necrosis_area"] > 0.4 * found["tissue_area"]
 
 
 def test_carbon_is_left_out(sample):

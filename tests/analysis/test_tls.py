@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import shapely
 
+from appliance.analysis.tiling import TilePool
 from appliance.analysis.tls.confidence import (
     FEATURES,
     GRAIN_PX,
@@ -99,9 +100,11 @@ def test_a_likely_patch_is_no_candidate_without_a_sure_core(core, count):
 
 def test_a_turned_slide_gets_the_turned_confidence(synthetic_result):
     network = Network.load(Registry(Settings().models).network(Task.TLS))
-    planes = cell_planes(synthetic_result.cells, synthetic_result.maps.tissue)
+    planes = cell_planes(
+        synthetic_result.cells, synthetic_result.maps.tissue, network.pack.manifest.input.planes
+    )
     planes = np.pad(planes, [(0, -length % GRAIN_PX) for length in planes.shape[:2]] + [(0, 0)])
-    upright, turned = (predict(np.rot90(planes, n), network).chances for n in (0, 1))
+    upright, turned = (predict(np.rot90(planes, n), network, TilePool()).chances for n in (0, 1))
     assert upright.max() > 200
     assert cv2.absdiff(np.rot90(upright).copy(), turned).max() <= 1
 

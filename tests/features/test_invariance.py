@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from appliance.analysis.slide_features import feature_names, slide_features
-from appliance.analysis.tiling import Crew
+from appliance.analysis.tiling import TilePool
 from appliance.domain.cells import RAYS
 from appliance.domain.feature_options import Family, FeatureOptions
 from appliance.features.families import tile_features
@@ -81,7 +81,7 @@ def test_few_doubled_or_aligned_cells_give_every_feature_and_no_infinity(rows):
 
 
 def test_a_slide_has_the_papers_numbers_of_features(synthetic_result):
-    found = slide_features(synthetic_result, list(Family), FeatureOptions(), Crew(2))
+    found = slide_features(synthetic_result, list(Family), FeatureOptions(), TilePool(2))
     assert list(found) == feature_names()
     assert list(Counter(name.split(".")[0] for name in found).values()) == [
         76,

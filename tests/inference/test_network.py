@@ -74,9 +74,8 @@ def cuda_moves_to_the_cpu(monkeypatch):
 
 @pytest.mark.usefixtures("cuda_moves_to_the_cpu")
 def test_the_record_names_what_ran_not_what_was_asked_for():
-    pack = open_pack(SHIPPED / "cells")
-    used = Network.load(pack, Device.AUTO).used
-    assert (used.provider, used.sha256) == (CPU, pack.manifest.cpu_graph.sha256)
+    loaded = Network.load(open_pack(SHIPPED / "cells"), Device.AUTO)
+    assert (loaded.used.provider, loaded.context.used.provider) == (CPU, CPU)
 
 
 @pytest.mark.usefixtures("cuda_moves_to_the_cpu")
@@ -86,7 +85,7 @@ def test_cuda_fails_loudly_when_it_does_not_work():
 
 
 def test_each_shipped_pack_has_a_card_with_its_terms(registry):
-    assert len(registry.packs()) == 7
+    assert len(registry.packs()) == 6
     for pack in registry.packs():
         card = (pack.folder / "README.md").read_text()
         assert pack.manifest.training_data

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from appliance.analysis.tiling import Crew
+from appliance.analysis.tiling import TilePool
 from appliance.analysis.tissue import survey_slide
 from appliance.domain.errors import Cause, SlideRefusedError
 from appliance.slides.opening import open_slide
@@ -15,7 +15,7 @@ from tests.dicom_forms import changed, concatenation, frames_of, level, listed, 
 
 def survey(source, mpp=None):
     with open_slide(source, mpp) as slide:
-        return survey_slide(slide, Crew())
+        return survey_slide(slide, TilePool())
 
 
 def cause(source, mpp=None):

@@ -1,7 +1,6 @@
 """A few steps on drawn tissue: enough to show that each command makes a pack that runs."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,24 +9,38 @@ import shapely
 import torch
 from PIL import Image
 from scipy.spatial import KDTree
-from torch.nn import functional
 
 import appliance
+from appliance.analysis.colour import STANDARD
+from appliance.analysis.shapes import filled
 from appliance.domain.errors import InputError
 from appliance.inference.network import CPU, open_session
-from appliance.training.augment import smooth_noise
-from appliance.training.cells.batches import CENTRE_SIGMA_PX, Batches
-from appliance.training.cells.copies import Copies
-from appliance.training.cells.fit import distil, fit_network, steady
-from appliance.training.cells.frozen import FrozenCellNetwork
-from appliance.training.cells.labels import _index, load_images, load_unlabelled
-from appliance.training.cells.network import CellNetwork, find_nuclei, weigh_by_peak
+from appliance.inference.packs import open_pack
+from appliance.training.cells.batches import Batches
+from appliance.training.cells.classes import NucleusLabel, TissueLabel
+from appliance.training.cells.fit import fit_network
+from appliance.training.cells.frozen import FrozenCellNetwork, FrozenContextNetwork
+from appliance.training.cells.labels import (
+    LabelledImage,
+    Nuclei,
+    _index,
+    load_images,
+    load_unlabelled,
+)
+from appliance.training.cells.loss import _moved_back
+from appliance.training.cells.network import TYPICAL_RADIUS_PX, Answer, CellNetwork
+from appliance.training.cells.peaks import find_nuclei
 from appliance.training.cells.recipe import OUTPUTS
 from appliance.training.freeze import export
 from appliance.training.loop import Schedule, optimise
 from appliance.training.tally import Tally
 from appliance.training.tls.scoring import match
 from tests.command import run
+
+
+@pytest.fixture(autouse=True)
+def _small_crops(monkeypatch):
+    monkeypatch.setattr("appliance.training.cells.batches.CROP_PX", 192)
 
 
 @pytest.fixture(scope="module")
@@ -62,74 +75,85 @@ def test_a_sites_labels_give_a_cell_pack_that_can_be_scored_and_activated(
     shipped = appliance.detect_cells(small_rgb, 0.5)
     run("models", "activate", tmp_path / "pack")
     assert not np.array_equal(appliance.detect_cells(small_rgb, 0.5).xy, shipped.xy)
+    manifest = open_pack(tmp_path / "pack").manifest
+    assert not manifest.finds_tissue
+    assert "plasma_cell" not in manifest.classes
     assert str(tmp_path.parent).encode() not in (tmp_path / "pack" / "cells.onnx").read_bytes()
 
 
-def test_a_teacher_instructs_a_deeper_network_on_unlabelled_images(labels, tmp_path, monkeypatch):
+def test_a_teacher_instructs_the_network_on_unlabelled_images(labels, tmp_path, monkeypatch):
     """The teacher starts from random weights, so that the test downloads nothing."""
-    monkeypatch.setattr("appliance.training.resnet.ResNet.start_from_imagenet", lambda _: None)
-    images = load_images([labels], ["train"])[:1]
-    network = fit_network(images, schedule := Schedule(3, 0, tmp_path / "run.pt"))
-    before = {name: value.clone() for name, value in network.state_dict().items()}
-    distil(network, images, unlabelled := load_unlabelled(labels)[:1], schedule)
-    assert set(before) < set(network.state_dict())
-    assert not torch.equal(before["centres.weight"], network.centres.weight)
-    before = network.centres.weight.clone()
-    steady(network, [*images, *unlabelled], schedule)
-    assert not torch.equal(before, network.centres.weight)
-    assert all(value.isfinite().all() for value in network.state_dict().values())
-    assert {path.name for path in tmp_path.iterdir()} == {
-        "run.pt",
-        "run.teacher.pt",
-        "run.pupil.pt",
-        "run.steady.pt",
-        "run.strict.pt",
-    }
-
-
-def test_a_teachers_map_stays_on_its_nuclei_in_any_crop(labels):
-    """Or the network would be taught to find nuclei beside themselves."""
-    image = load_images([labels], ["train"])[0]
-    points = np.moveaxis(np.mgrid[:128, :128][::-1], 0, 2) * 2 + 0.5
-    peaks = 255 * np.exp(-0.5 * (KDTree(image.xy).query(points)[0] / CENTRE_SIGMA_PX) ** 2)
-    taught = replace(image, taught=np.dstack([peaks] * 7).astype(np.uint8))
-    batch = Batches([taught]).draw(np.random.default_rng(0))
-    known = batch.centres_known[:, 0]
-    assert np.corrcoef(batch.taught[..., 0][known], batch.centres[:, 0][known])[0, 1] > 0.98
+    monkeypatch.setattr("appliance.training.dinov2.Dinov2.load_published", lambda _: None)
+    images = [*load_images([labels], ["train"])[:1], *load_unlabelled(labels)[:1]]
+    torch.manual_seed(0)
+    before, after = CellNetwork(), fit_network(images, Schedule(3, 0, tmp_path / "run.pt"))
+    assert not torch.equal(before.context.logits.weight, after.context.logits.weight)
+    assert all(value.isfinite().all() for value in after.state_dict().values())
+    assert {path.name for path in tmp_path.iterdir()} == {"run.pt", "run.teacher.pt"}
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_copy_is_compared_with_its_crop_place_by_place(seed):
-    """Or the network would be taught to give each nucleus its neighbour's answer."""
-    random = np.random.default_rng(seed)
-    crops = torch.tensor(np.stack([128 + 40 * smooth_noise(random, 96, 8) for _ in range(6)]))
-    rgb = crops.clamp(0, 255).byte()[..., None].repeat(1, 1, 1, 3)
-    copies = Copies.of(rgb, random, restaining=0)
-    own, copied = (functional.avg_pool2d(x[:, None, ..., 1].float(), 2) for x in (rgb, copies.rgb))
-    aligned, shared = copies.aligned(copied, margin_px=4)
-    assert shared.float().mean() > 0.6
-    assert (own - copied)[shared].abs().mean() > 20
-    assert (own - aligned)[shared].abs().mean() < 2.5
+def test_labels_stay_on_their_pixels_in_any_crop(seed, monkeypatch):
+    """Or the network would be taught to find nuclei and tumour beside themselves."""
+    monkeypatch.setattr("appliance.training.cells.batches.SOOTY_SHARE", 0)
+    xy = np.mgrid[20:400:40, 20:400:40].reshape(2, -1).T.astype(float)
+    rgb, tissue = (
+        np.full((400, 400, 3), (240, 180, 220), np.uint8),
+        np.full((400, 400), 2, np.uint8),
+    )
+    rgb[:, :200], tissue[:, :200] = (170, 110, 190), TissueLabel.TUMOUR
+    rgb[filled(shapely.buffer(shapely.points(xy + 0.5), 5), rgb.shape, 1)] = (30, 20, 60)
+    nuclei = Nuclei(xy, np.full(len(xy), NucleusLabel.LYMPHOCYTE))
+    image = LabelledImage(rgb, STANDARD, "site", nuclei, tissue)
+    batch = Batches([image], 4).draw(np.random.default_rng(seed))
+    for red, places, marked, centres, grid in zip(
+        batch.plain[..., 0],
+        batch.xy,
+        batch.nucleus_label,
+        batch.centres,
+        batch.tissue_label,
+        strict=True,
+    ):
+        x, y = places[marked > 0].long().clamp(0, 191).T
+        assert red[y, x].median() < 90
+        assert red[::2, ::2][centres > 0.7].median() < 90
+        tumour, stroma = (red[8::16, 8::16][grid == label] for label in (1, 2))
+        assert not (len(tumour) and len(stroma)) or tumour.median() < stroma.median() - 20
 
 
-def test_the_frozen_graph_gives_the_answers_of_the_network(labels, tmp_path):
+@pytest.mark.parametrize(("x", "y"), [(0, 0), (6, -8), (-4, 2)])
+def test_a_moved_view_is_compared_with_its_crop_place_by_place(x, y):
+    def ramp(stride, x, y):
+        steps = (torch.arange(128 // stride) + 0.5) * stride
+        return (steps - x) + 3 * (steps - y)[:, None]
+
+    centres, tissue = (torch.stack([ramp(n, 0, 0), ramp(n, x, y)]) for n in (2, 16))
+    moved = _moved_back(Answer(centres, [], tissue[:, None], None), x, y)
+    torch.testing.assert_close(*moved.centres[:, 4:-4, 4:-4])
+    torch.testing.assert_close(*moved.tissue[:, 0, 1:-1, 1:-1])
+
+
+def test_the_frozen_graphs_give_the_answers_of_the_network(labels, tmp_path, monkeypatch):
+    monkeypatch.setattr("appliance.training.cells.frozen.PEAK_POWER", 0.0)
     torch.manual_seed(0)
-    network, image = CellNetwork().eval(), load_images([labels], ["train"])[0].rgb
-    rgb, threshold = torch.tensor(np.stack([image[:96], image[-96:]])), torch.tensor(0.001)
-    example = {"rgb": rgb[:, :64, :80].contiguous(), "threshold": threshold}
-    export(FrozenCellNetwork(network), example, OUTPUTS, tmp_path / "cells.onnx")
+    network, image = CellNetwork().eval(), load_images([labels], ["train"])[0].scanned
+    rgb, threshold = torch.tensor(image[None, :128, :128]), torch.tensor(0.001)
+    example = {"rgb": rgb[:, :64, :80].repeat(2, 1, 1, 1), "threshold": threshold}
+    export(FrozenCellNetwork(network), example, OUTPUTS, tmp_path / "cells.onnx", [(0, 1, 2), ()])
     session = open_session((tmp_path / "cells.onnx").read_bytes(), CPU)
-    found = session.run(
-        ["image", "xy", "kind"], {"rgb": rgb.numpy(), "threshold": threshold.numpy()}
+    given = {"rgb": rgb.numpy(), "threshold": threshold.numpy()}
+    xy, seen, radii, evidence = map(
+        torch.tensor, session.run(["xy", "kind", "radii", "evidence"], given)
     )
     with torch.no_grad():
-        centres, pyramid = network(rgb)
-        index, xy, peak, _ = find_nuclei(centres, threshold)
-        kind = weigh_by_peak(network.describe(pyramid, index, xy).kind_logits, peak).softmax(1)
-    distance, nearest = KDTree(np.column_stack(found[:2])).query(np.column_stack([index, xy]))
-    same = distance < 0.05
-    assert same.mean() > 0.98
-    np.testing.assert_allclose(found[2][nearest[same]], kind[same], rtol=1e-3)
+        tissue, kind = FrozenContextNetwork(network)(evidence, xy / 128, seen)
+        answer = network(rgb, torch.ones(1, 8, 8))
+        logits, log_radii = network.describe(answer, xy[None])
+        expected = find_nuclei(answer.centres[:, None], threshold)[1]
+    assert (KDTree(xy).query(expected)[0] < 0.05).mean() > 0.98
+    torch.testing.assert_close(kind, logits[0].softmax(dim=1), atol=1e-3, rtol=0)
+    torch.testing.assert_close(radii, log_radii[0].exp() * TYPICAL_RADIUS_PX, atol=1e-2, rtol=0)
+    assert torch.equal(tissue, answer.tissue[0].argmax(dim=0).byte())
 
 
 def test_a_resumed_run_equals_one_that_never_stopped(labels, tmp_path, monkeypatch):
@@ -145,7 +169,7 @@ def test_a_resumed_run_equals_one_that_never_stopped(labels, tmp_path, monkeypat
     resumed, whole = (fit_network(images, each).state_dict() for each in (schedule, Schedule(4, 7)))
     assert all(torch.equal(resumed[name], whole[name]) for name in whole)
     with pytest.raises(InputError, match="another network"):
-        optimise(torch.nn.Linear(1, 1), None, schedule, 1.0)
+        optimise(torch.nn.Linear(1, 1), None, None, schedule, 1.0)
 
 
 def test_no_patient_is_in_two_splits_and_sources_can_be_chosen(data):
@@ -192,20 +216,35 @@ def test_embeddings_are_exported_per_tls(synthetic_slide, tmp_path):
     assert table.iloc[0, 4:].astype(float).std() > 0
 
 
-def test_masks_train_a_compartment_pack(drawing, tmp_path, monkeypatch):
-    """From random weights, so that the test downloads nothing."""
-    monkeypatch.setattr(
-        "appliance.training.resnet.ResNet.start_from_imagenet",
-        lambda _: None,
+def test_masks_and_outlines_teach_the_tissue(labels, drawing, synthetic_slide, tmp_path):
+    mask = np.where(filled([drawing.nests], drawing.rgb.shape, 1), 1, 2).astype(np.uint8)
+    for name in ("train", "other", "test"):
+        Image.fromarray(drawing.rgb[800:2000:2, 800:2000:2]).save(tmp_path / f"{name}.jpg")
+        Image.fromarray(mask[800:2000:2, 800:2000:2]).save(tmp_path / f"{name}.png")
+    (tmp_path / "index.csv").write_text(
+        "image,split,mpp\ntrain.jpg,train,1\nother.jpg,train,1\ntest.jpg,test,1\n"
     )
-    rgb = drawing.rgb[800:2000:2, 800:2000:2]
-    Image.fromarray(rgb).save(tmp_path / "tissue.jpg")
-    Image.fromarray(np.where(rgb[..., 1] < 150, 1, 2).astype(np.uint8)).save(
-        tmp_path / "tissue.png"
+    table, pack = (
+        annotate(tmp_path, synthetic_slide, drawing.follicle, "Non-tumour"),
+        tmp_path / "p",
     )
-    (tmp_path / "index.csv").write_text("image,split,mpp\ntissue.jpg,train,1\ntissue.jpg,test,1\n")
-    run("train", "compartments", tmp_path, "--out", tmp_path / "pack", "--steps", 5)
-    assert "stroma Dice" in run("models", "evaluate", tmp_path, "--pack", tmp_path / "pack")
+    run("train", "cells", labels, tmp_path, "--annotations", table, "--out", pack, "--steps", 100)
+    assert open_pack(pack).manifest.finds_tissue
+    for scored in (pack, "compartments"):
+        lines = run("models", "evaluate", tmp_path, "--pack", scored).splitlines()
+        assert float(dict(line.rsplit(maxsplit=1) for line in lines)["epithelium Dice"]) > 0.7
+
+
+@pytest.mark.parametrize(
+    ("files", "named"),
+    [({}, "no table of nuclei"), ({"a.csv": "x,y,class\n1,1,mast cell\n"}, "plasma_cell")],
+)
+def test_labels_that_cannot_be_used_are_named(tmp_path, small_rgb, files, named):
+    Image.fromarray(small_rgb[:64, :64]).save(tmp_path / "a.jpg")
+    for name, text in {"index.csv": "image,split\na.jpg,train\n", **files}.items():
+        (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=named):
+        load_images([tmp_path], ["train"])
 
 
 def test_objects_match_by_half_overlap_and_only_once():

@@ -18,6 +18,7 @@ from appliance.analysis.shapes import (
     without_holes,
     without_specks,
 )
+from appliance.analysis.tiling import TilePool
 from appliance.analysis.tls.confidence import (
     FEATURE_STRIDE,
     GRID_UM,
@@ -80,11 +81,12 @@ class Lymphocytes:
 
 
 def find_tls(
-    cells: Cells, maps: Maps, network: Network, thresholds: Thresholds
+    cells: Cells, maps: Maps, network: Network, thresholds: Thresholds, pool: TilePool
 ) -> tuple[list[Aggregate], list[shapely.Polygon]]:
     """The TLS, largest first, and the lymph nodes."""
     cut_offs, lymphocytes = network.pack.manifest.thresholds, Lymphocytes.of(cells, maps)
-    confidence = predict(cell_planes(cells, maps.tissue), network)
+    planes = cell_planes(cells, maps.tissue, network.pack.manifest.input.planes)
+    confidence = predict(planes, network, pool)
     nodes = find_nodes(confidence, cut_offs)
     return find_aggregates(confidence, cut_offs, nodes, lymphocytes, thresholds), nodes
 

@@ -16,6 +16,8 @@ from appliance.reports.colours import CELL_COLOURS, COLOURS
 from appliance.reports.dicom import codes
 from appliance.reports.dicom.source import Source
 
+CELL_CODES = {CellKind.LYMPHOCYTE: codes.LYMPHOCYTE, CellKind.PLASMA_CELL: codes.PLASMA_CELL}
+
 
 def cell_annotations(source: Source) -> Dataset | None:
     cells, groups = source.result.cells, list[hd.ann.AnnotationGroup]()
@@ -26,9 +28,7 @@ def cell_annotations(source: Source) -> Dataset | None:
                 uid=source.uid(kind),
                 label=kind.value,
                 annotated_property_category=codes.ANATOMICAL,
-                annotated_property_type=(
-                    codes.LYMPHOCYTE if kind == CellKind.LYMPHOCYTE else codes.CELL
-                ),
+                annotated_property_type=CELL_CODES.get(kind, codes.CELL),
                 graphic_type="POINT",
                 graphic_data=[points[:1]],
                 algorithm_type="AUTOMATIC",

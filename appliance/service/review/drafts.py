@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session
 
 from appliance.analysis.predicting import Predictors
 from appliance.analysis.revising import revised
-from appliance.analysis.tiling import Crew
+from appliance.analysis.tiling import TilePool
 from appliance.domain.corrections import Corrections, Draw, Edit, Erase, JudgeTls
 from appliance.domain.edition import Edition
 from appliance.domain.result import Result
@@ -142,7 +142,7 @@ class Drafts:
     def _estimated(self, result: Result, clinical: Clinical) -> Result:
         settings = self._site.settings
         predictors = _predictors(Registry(settings.models), self._activated())
-        return predictors.applied(result, clinical, Crew(settings.threads))
+        return predictors.applied(result, clinical, TilePool(settings.threads))
 
 
 @lru_cache(1)

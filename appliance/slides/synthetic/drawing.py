@@ -24,6 +24,7 @@ class Drawing:
     kind: NDArray[np.str_]
     section: shapely.Geometry
     follicle: shapely.Geometry
+    nests: shapely.Geometry
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,9 @@ def draw_section(width: int = 4096, height: int = 3072, seed: int = 0) -> Drawin
         rgb, "SYNTHETIC SLIDE", (unit // 30, unit // 20), 0, unit / 900, (150,) * 3, unit // 400 + 1
     )
     kinds = np.concatenate([np.full(len(xy), each.kind.value) for each, xy in placed])
-    return Drawing(rgb, np.concatenate([xy for _, xy in placed]) + 0.5, kinds, section, follicle)
+    return Drawing(
+        rgb, np.concatenate([xy for _, xy in placed]) + 0.5, kinds, section, follicle, nests
+    )
 
 
 def _ground(

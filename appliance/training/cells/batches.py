@@ -1,179 +1,181 @@
 """Training batches: random crops, each seen through two different stains and scanners."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import islice
-from typing import NamedTuple, TypeAlias
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 from torch import Tensor
 
+from appliance.analysis.colour import STANDARD
+from appliance.analysis.tissue import find_tissue
+from appliance.domain.cells import RAYS
 from appliance.domain.geometry import Mask, Rgb
-from appliance.slides.slide import BLANK
-from appliance.training.augment import compress, random_view, rescan, restain, smooth_noise
-from appliance.training.cells.labels import UNLABELLED, LabelledImage
-from appliance.training.cells.network import CENTRE_SIGMA_PX, CENTRE_STRIDE
+from appliance.slides.slide import BLANK, shrink
+from appliance.training.augment import (
+    compress,
+    random_view,
+    rescan,
+    restain,
+    smooth_noise,
+    sooted,
+    tinted_like,
+)
+from appliance.training.cells.labels import LabelledImage, Nuclei
+from appliance.training.cells.network import CENTRE_SIGMA_PX, CENTRE_STRIDE, COARSEST_STRIDE
 
-Place: TypeAlias = tuple[LabelledImage, NDArray[np.float64]]
-
-CROP_PX = 160
-CROPS = 10
-COMPRESSED_PAIRS = 3
-"""Of a pupil's crops, those whose views differ by JPEG alone: stain would drown its effect."""
-
-_MAP_PX = CROP_PX // CENTRE_STRIDE
-_MAP_CENTRES = (np.arange(_MAP_PX) + 0.5) * CENTRE_STRIDE
-_MAP_POINTS = np.stack(np.meshgrid(_MAP_CENTRES, _MAP_CENTRES), axis=2)
-_GLASS = (BLANK,) * 3
-NO_KIND = -1
+CROP_PX = 512
+"""256 µm, so that the context network has surroundings to learn from."""
+MOST_NUCLEI = 512
+SMALL_CELLED_SHARE, SMALL_CELLED_ZOOMS = 0.12, (0.62, 0.85)
+"""Shrunken crops stand in for basaloid and small-celled tumours, of which there are few labels."""
+SEAM_SHARE = 0.15
+"""Real slides change from one tissue to another, and most training images never do."""
+SOOTY_SHARE, UNMASKED_SHARE, ONLY_COMPRESSED_SHARE = 0.08, 0.25, 0.2
 
 
 class Batch(NamedTuple):
-    """`rgb` holds the first view of every crop, then the next; the labels serve them all."""
+    """Crops and their labels. The rows of nuclei are padded to one length."""
 
-    rgb: Tensor
+    plain: Tensor
+    changed: Tensor
+    """The same pixels, with a much different stain, focus and compression."""
+    is_tissue: Tensor
+    tissue_label: Tensor
     centres: Tensor
     centres_known: Tensor
-    mostly: Tensor
-    any_inflammatory: Tensor
-    image: Tensor
     xy: Tensor
-    kind_code: Tensor
+    nucleus_label: Tensor
     radii: Tensor
-    taught: Tensor
-    """The teacher's chances, channels last. It has none where there is no teacher."""
+
+
+class _Crop(NamedTuple):
+    rgb: Rgb
+    tissue_label: NDArray[np.uint8]
+    centres_known: Mask
+    nuclei: NDArray[np.float64]
+    """Rows of x, y, label and radii."""
 
 
 class Batches:
-    def __init__(
-        self, images: Sequence[LabelledImage], strengths: Sequence[float] = (0.5, 1.0)
-    ) -> None:
-        """Each crop is seen once per strength of restaining."""
-        self._images, self._strengths = images, strengths
-        self._chances = _by_source(images, [image.rgb.size for image in images])
+    """Draws crops so that each source has its share, and larger images more of that."""
 
-    def places(self, random: Generator) -> Iterator[Place]:
-        for index in random.choice(len(self._images), CROPS, p=self._chances):
-            size = np.array(self._images[index].rgb.shape[1::-1])
-            margin = np.minimum(CROP_PX / 3, size / 2)
-            yield self._images[index], random.uniform(margin, size - margin)
+    def __init__(self, images: Sequence[LabelledImage], crops: int) -> None:
+        self._images, self._crops = images, crops
+        totals = Counter[str]()
+        for image in images:
+            totals[image.source_name] += image.scanned.size
+        weights = np.array(
+            [i.source.share * i.scanned.size / totals[i.source_name] for i in images]
+        )
+        self._chances = weights / weights.sum()
 
     def draw(self, random: Generator) -> Batch:
-        crops = [_crop(*place, number, random) for number, place in enumerate(self.places(random))]
-        rgb, *labels = (np.concatenate(column) for column in zip(*crops, strict=True))
-        views = [
-            rescan(restain(crop, random, strength), random)
-            for strength in self._strengths
-            for crop in rgb
-        ]
-        if self._images[0].taught is not None and len(views) > CROPS:
-            for place in range(COMPRESSED_PAIRS):
-                views[CROPS + place] = compress(views[place], int(random.integers(35, 60)))
-        arrays = (np.stack(views), *labels)
-        return Batch(*(torch.from_numpy(_single(array)) for array in arrays))
+        chosen = random.choice(len(self._images), self._crops, p=self._chances)
+        crops = [_crop(self._images[index], random) for index in chosen]
+        rows = [_finished(crop, crops[place - 1], random) for place, crop in enumerate(crops)]
+        return Batch(*(torch.from_numpy(np.stack(column)) for column in zip(*rows, strict=True)))
 
 
-class Focus(NamedTuple):
-    crops: int
-    power: float
-    """An image's chance is its amount of doubt to this power."""
-    only_unlabelled: bool
-
-
-class DoubtfulBatches(Batches):
-    """Some crops are of what the teacher half takes for lymphocytes, where counts waver."""
-
-    def __init__(self, taught: Sequence[LabelledImage], strength: float, focus: Focus) -> None:
-        super().__init__(taught, (strength,))
-        wanted = [i for i in taught if i.source_name == UNLABELLED or not focus.only_unlabelled]
-        self._doubts, self._crops = [(image, _doubts(image)) for image in wanted], focus.crops
-        weights = [len(pixels) ** focus.power for _, pixels in self._doubts]
-        self._doubt_chances = _by_source(wanted, weights)
-
-    def places(self, random: Generator) -> Iterator[Place]:
-        yield from islice(super().places(random), CROPS - self._crops)
-        for index in random.choice(len(self._doubts), self._crops, p=self._doubt_chances):
-            image, pixels = self._doubts[index]
-            yield image, random.choice(pixels) + random.normal(0, 15, 2)
-
-
-def _doubts(image: LabelledImage) -> NDArray[np.intp]:
-    """Pixels at such nuclei, and the image's middle in case there are none."""
-    assert image.taught is not None
-    centre, lymphocyte = image.taught[..., 0] / 255, image.taught[..., 1] / 255
-    cells = np.argwhere((centre > 0.4) & (np.abs(lymphocyte - 0.5) < 0.3))
-    return np.vstack([cells, np.array(centre.shape) // 2])[:, ::-1] * CENTRE_STRIDE
-
-
-def _by_source(images: Sequence[LabelledImage], weights: Sequence[float]) -> NDArray[np.float64]:
-    """Chances by which each source has its share, and its images their weights within that."""
-    totals: defaultdict[str, float] = defaultdict(float)
-    for image, weight in zip(images, weights, strict=True):
-        totals[image.source_name] += weight
-    chances = np.multiply(weights, [i.source.share / totals[i.source_name] for i in images])
-    return np.asarray(chances / chances.sum())
-
-
-def _single(array: NDArray[np.generic]) -> NDArray[np.generic]:
-    return array.astype(np.float32) if array.dtype == np.float64 else array
-
-
-def _crop(
-    image: LabelledImage, centre: NDArray[np.float64], number: int, random: Generator
-) -> tuple[NDArray[np.generic], ...]:
-    """One crop's share of each field of `Batch`."""
-    size = np.array(image.rgb.shape[1::-1])
-    view = random_view(random, centre, CROP_PX, scale_spread=0.13)
-    # Analysis puts glass beyond an image. A pupil learns to answer there as if the tissue went on.
-    beyond = cv2.BORDER_REFLECT if image.taught is None else cv2.BORDER_CONSTANT
-    warped = cv2.warpAffine(image.rgb, view, (CROP_PX,) * 2, borderMode=beyond, borderValue=_GLASS)
-    rgb = np.asarray(warped, np.uint8)
-    xy = image.xy @ view[:, :2].T + view[:, 2] + 0.5
-    rows = np.flatnonzero(((xy > -8) & (xy < CROP_PX + 8)).all(axis=1))
-    taught = _taught(image, view)
-    if random.random() < 0.08:
-        rgb, covered = _soot(rgb, random)
-        x, y = xy[rows].astype(np.intp).clip(0, CROP_PX - 1).T
-        rows = rows[~covered[y, x]]
-        taught[covered[::CENTRE_STRIDE, ::CENTRE_STRIDE], :1] = 0
-    distance = KDTree(xy[rows]).query(_MAP_POINTS, distance_upper_bound=12)[0]
-    original = (_MAP_POINTS - 0.5 - view[:, 2]) @ np.linalg.inv(view[:, :2]).T
-    known = ((original > 1) & (original < size - 2)).all(axis=2) & (image.mostly is None)
-    if image.source.labelled_within_px:
-        known &= distance < image.source.labelled_within_px
-    rows = rows[((xy[rows] > 4) & (xy[rows] < CROP_PX - 4)).all(axis=1)]
-    return (
-        rgb[None],
-        np.exp(-0.5 * (distance / CENTRE_SIGMA_PX) ** 2)[None, None],
-        known[None, None],
-        np.array([image.mostly.code if image.mostly else NO_KIND]),
-        np.array([image.source.any_inflammatory]),
-        np.full(len(rows), number),
-        xy[rows] + random.normal(0, 0.8, (len(rows), 2)),
-        image.kind_code[rows],
-        image.radii(rows, view[:, :2]),
-        taught[None],
+def _crop(image: LabelledImage, random: Generator) -> _Crop:
+    size, nuclei = np.array(image.scanned.shape[1::-1]), image.nuclei or Nuclei()
+    margin = np.minimum(0.4 * CROP_PX, 0.45 * size)
+    zoom = random.uniform(*SMALL_CELLED_ZOOMS) if random.random() < SMALL_CELLED_SHARE else 1
+    view = random_view(random, random.uniform(margin, size - margin), CROP_PX, 0.15, zoom)
+    # Analysis puts glass beyond an image, but a mirror image wastes less of the crop.
+    beyond = cv2.BORDER_CONSTANT if random.random() < 0.25 else cv2.BORDER_REFLECT
+    rgb = cv2.warpAffine(
+        image.scanned, view, (CROP_PX,) * 2, None, cv2.INTER_LINEAR, beyond, (BLANK,) * 3
+    )
+    tissue = np.zeros((1, 1), np.uint8) if image.tissue is None else image.tissue
+    xy = nuclei.xy @ view[:, :2].T + view[:, 2] + 0.5
+    rows = np.flatnonzero(((xy >= 0) & (xy < CROP_PX)).all(axis=1))
+    inside = np.full(size[::-1], image.nuclei is not None, np.uint8)
+    known = _on_grid(inside, view, CENTRE_STRIDE, cv2.BORDER_CONSTANT)
+    if (reach := image.source.labelled_within_px) is not None:
+        near = np.zeros_like(known)
+        for point in (xy[rows] / CENTRE_STRIDE).astype(int).tolist() if reach else ():
+            cv2.circle(near, point, reach // CENTRE_STRIDE, 1, cv2.FILLED)
+        known &= near
+    return _Crop(
+        image.colour.corrected(np.asarray(rgb, np.uint8)),
+        _on_grid(tissue, view, COARSEST_STRIDE, beyond),
+        cv2.erode(known, np.ones((3, 3), np.uint8)) > 0 if reach is None else known > 0,
+        np.column_stack([xy[rows], nuclei.label[rows], nuclei.radii(rows, view[:, :2])]),
     )
 
 
-def _taught(image: LabelledImage, view: NDArray[np.float64]) -> NDArray[np.float32]:
-    if image.taught is None:
-        return np.empty((_MAP_PX, _MAP_PX, 0), np.float32)
-    linear, middle = view[:, :2], np.full(2, (CENTRE_STRIDE - 1) / 2)
-    on_map = np.column_stack([linear, (linear @ middle + view[:, 2] - middle) / CENTRE_STRIDE])
-    warped = cv2.warpAffine(image.taught, on_map, (_MAP_PX, _MAP_PX))
-    return np.asarray(warped, np.float32) / np.float32(255)
+def _on_grid(
+    plane: NDArray[np.uint8], view: NDArray[np.float64], stride: int, beyond: int
+) -> NDArray[np.uint8]:
+    """A plane of the image, sampled at the middle of each square of the crop."""
+    coarse = np.column_stack([view[:, :2], view[:, 2] - (stride - 1) / 2]) / stride
+    sampled = cv2.warpAffine(
+        plane, coarse, (CROP_PX // stride,) * 2, None, cv2.INTER_NEAREST, beyond
+    )
+    return np.asarray(sampled, np.uint8)
 
 
-def _soot(rgb: Rgb, random: Generator) -> tuple[Rgb, Mask]:
-    """Sprinkle carbon, which every smoker's lung holds and no source shows."""
-    clumps = smooth_noise(random, CROP_PX, int(random.integers(8, 24))) - random.uniform(0.9, 1.6)
-    opacity = np.clip(2.5 * (clumps + 0.45 * smooth_noise(random, CROP_PX, 2)), 0, 1)
-    colour = random.uniform(8, 35) * np.array([1.15, 1.0, 0.85])
-    sooty = rgb + opacity[..., None] * (colour - rgb)
-    return sooty.astype(np.uint8), cv2.blur(opacity, (7, 7)) > 0.5
+def _finished(crop: _Crop, other: _Crop, random: Generator) -> tuple[NDArray[np.generic], ...]:
+    """One crop's share of each field of `Batch`."""
+    if random.random() < SEAM_SHARE:
+        other = other._replace(rgb=tinted_like(other.rgb, crop.rgb))
+        crop = _joined(crop, other, smooth_noise(random, CROP_PX, CROP_PX // 2) > 0.3)
+    elif random.random() < SOOTY_SHARE:
+        rgb, hidden = sooted(crop.rgb, random)
+        crop = crop._replace(rgb=rgb, nuclei=crop.nuclei[~_holds(hidden, crop.nuclei)])
+    is_tissue = find_tissue(STANDARD.absorbance(shrink(crop.rgb, COARSEST_STRIDE)))
+    plain = restain(crop.rgb, random, 0.4)
+    if random.random() < ONLY_COMPRESSED_SHARE:  # A change of stain would drown its effect.
+        changed = compress(plain, int(random.integers(35, 70)))
+    else:
+        changed = tinted_like(crop.rgb, other.rgb) if random.random() < 0.3 else crop.rgb
+        changed = rescan(restain(changed, random, random.uniform(0.3, 1.1)), random)
+    nuclei = np.zeros((MOST_NUCLEI, 3 + RAYS), np.float32)
+    nuclei[: len(crop.nuclei)] = random.permutation(crop.nuclei)[:MOST_NUCLEI]
+    return (
+        plain,
+        changed,
+        is_tissue | (random.random() < UNMASKED_SHARE),
+        crop.tissue_label * is_tissue,
+        _centre_map(crop.nuclei[:, :2]),
+        crop.centres_known,
+        nuclei[:, :2] + random.normal(0, 0.7, (MOST_NUCLEI, 2)).astype(np.float32),
+        nuclei[:, 2].astype(np.int64),
+        nuclei[:, 3:],
+    )
+
+
+def _joined(crop: _Crop, other: _Crop, where: Mask) -> _Crop:
+    """The crop, with the other in place of a part of it."""
+    coarse, fine = (where[n // 2 :: n, n // 2 :: n] for n in (COARSEST_STRIDE, CENTRE_STRIDE))
+    return _Crop(
+        np.asarray(cv2.copyTo(other.rgb, where.view(np.uint8), crop.rgb.copy()), np.uint8),
+        np.where(coarse, other.tissue_label, crop.tissue_label),
+        np.where(fine, other.centres_known, crop.centres_known),
+        np.vstack(
+            [crop.nuclei[~_holds(where, crop.nuclei)], other.nuclei[_holds(where, other.nuclei)]]
+        ),
+    )
+
+
+def _holds(mask: Mask, nuclei: NDArray[np.float64]) -> Mask:
+    x, y = nuclei[:, :2].astype(np.intp).T
+    held: Mask = mask[y, x]
+    return held
+
+
+def _centre_map(xy: NDArray[np.float64]) -> NDArray[np.float32]:
+    """A bell of height 1 on each nucleus."""
+    side, steps = CROP_PX // CENTRE_STRIDE, np.arange(-5, 6)
+    cells = ((xy / CENTRE_STRIDE).astype(np.intp)[..., None] + steps).clip(0, side - 1)
+    bells = np.exp(-0.5 * (((cells + 0.5) * CENTRE_STRIDE - xy[..., None]) / CENTRE_SIGMA_PX) ** 2)
+    index = cells[:, 1, :, None] * side + cells[:, 0, None, :]
+    heights = (bells[:, 1, :, None] * bells[:, 0, None, :]).astype(np.float32)
+    centres = np.zeros(side * side, np.float32)
+    np.maximum.at(centres, index.ravel(), heights.ravel())
+    return centres.reshape(side, side)

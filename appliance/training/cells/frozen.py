@@ -9,22 +9,28 @@ import copy
 import torch
 from torch import Tensor, nn
 
+from appliance.domain.cells import RAYS, TIL_KINDS
+from appliance.training.cells.classes import CELL_CLASSES
 from appliance.training.cells.network import (
     CENTRE_STRIDE,
     GREY,
     LEVEL,
+    STRIDES,
     TYPICAL_RADIUS_PX,
     CellNetwork,
-    find_nuclei,
-    weigh_by_peak,
+    sample,
 )
+from appliance.training.cells.peaks import find_nuclei, sample_at_nuclei
 from appliance.training.layers import Merge, fold_norms
 
 GROUP_PX = 4
+TYPICAL_PEAK, PEAK_POWER = 0.6, 3.0
+"""People pass over faint nuclei, so a weak peak is seldom a marked TIL, whatever it looks like.
+The power is from a logistic fit to the training images."""
 
 
 class FrozenCellNetwork(nn.Module):
-    """8-bit tiles in, one row per nucleus out. It can be exported, but not run as it is."""
+    """8-bit tiles in; out, a row per nucleus and the evidence. It can be exported, but not run."""
 
     def __init__(self, network: CellNetwork) -> None:
         super().__init__()
@@ -38,17 +44,44 @@ class FrozenCellNetwork(nn.Module):
     def forward(self, rgb: Tensor, threshold: Tensor) -> tuple[Tensor, ...]:
         pyramid = self.network.pyramid(self.stem(rgb))
         image, xy, peak, score = find_nuclei(self._centres(pyramid[0]), threshold)
-        kind, inflammatory, log_radii = self.network.describe(pyramid, image, xy)
-        radii = log_radii.exp() * TYPICAL_RADIUS_PX
-        kind = weigh_by_peak(kind, peak)
-        return image, xy, score, kind.softmax(dim=1), inflammatory.softmax(dim=1), radii
+        sampled = [
+            sample_at_nuclei(level, image, xy / stride - 0.5)
+            for level, stride in zip(pyramid, STRIDES, strict=True)
+        ]
+        output = self.network.head(torch.cat(sampled, dim=1))
+        logits, log_radii = output.split([len(CELL_CLASSES), RAYS], dim=1)
+        power = torch.tensor([PEAK_POWER * (kind in TIL_KINDS) for kind in CELL_CLASSES])
+        kind = (logits + (peak[:, None] / TYPICAL_PEAK).log() * power).softmax(dim=1)
+        evidence = _per_pixel(self.network.get_submodule("evidence.0"), pyramid[-1]).sigmoid() * 255
+        evidence = evidence.round().byte().reshape(*_channels_last(pyramid[-1]).shape[:3], -1)
+        return image, xy, score, kind, log_radii.exp() * TYPICAL_RADIUS_PX, evidence
 
     def _centres(self, by4: Tensor) -> Tensor:
-        images, channels, height, width = by4.shape
-        layer, rows = self.network.centres, _channels_last(by4).reshape(-1, channels)
-        logits = torch.addmm(layer.get_parameter("bias"), rows, layer.weight.flatten(1).T)
+        images, _, height, width = by4.shape
+        logits = _per_pixel(self.network.centres, by4)
         squares = logits.reshape(images * height, width, CENTRE_STRIDE, CENTRE_STRIDE)
         return squares.transpose(1, 2).reshape(images, 1, height * CENTRE_STRIDE, -1)
+
+
+class FrozenContextNetwork(nn.Module):
+    """One window of evidence and its nuclei in; out, each place's class and the final chances."""
+
+    def __init__(self, network: CellNetwork) -> None:
+        super().__init__()
+        self.context = network.context
+
+    def forward(self, evidence: Tensor, shares: Tensor, seen: Tensor) -> tuple[Tensor, Tensor]:
+        """`shares` are the nuclei's positions in the window, and `seen` their chances so far."""
+        tissue, priors = self.context(evidence.permute(0, 3, 1, 2).float() / 255)
+        logits = (seen + 1e-7).log() + sample(priors, shares[None])[0]
+        return tissue[0].argmax(dim=0).byte(), logits.softmax(dim=1)
+
+
+def _per_pixel(layer: nn.Module, features: Tensor) -> Tensor:
+    """A convolution one pixel wide, as a matrix product, which stays in 32 bits."""
+    rows = _channels_last(features).reshape(-1, features.shape[1])
+    weight, bias = (layer.get_parameter(name) for name in ("weight", "bias"))
+    return torch.addmm(bias, rows, weight.flatten(1).T)
 
 
 class _GroupedStem(nn.Module):

@@ -1,172 +1,197 @@
-"""What the cell network is taught, from sources that disagree on what a lymphocyte is."""
+"""What the cell network is taught: the labels, a teacher's answers, and to agree with itself."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from appliance.domain.cells import CellKind
-from appliance.training.cells.batches import CROPS, Batch
-from appliance.training.cells.copies import Copies
+from appliance.domain.cells import TIL_KINDS
+from appliance.training.cells.batches import Batch
+from appliance.training.cells.classes import (
+    CELL_CLASSES,
+    CELLS_IN_TISSUE,
+    NUCLEUS_LIKELIHOODS,
+    TISSUE_LIKELIHOODS,
+    TissueLabel,
+)
 from appliance.training.cells.network import (
     CENTRE_STRIDE,
+    COARSEST_STRIDE,
     TYPICAL_RADIUS_PX,
+    Answer,
     CellModel,
-    Description,
-    find_peaks,
-    weigh_by_peak,
+    sample,
 )
+from appliance.training.cells.peaks import highest_nearby
 
 CENTRE_WEIGHT = 12.0
 """The centre loss is a mean over pixels, most of them empty, so it needs lifting."""
-AGREEMENT_WEIGHT = 1.0
-INFLAMMATORY_AS_KINDS = (0.65, 0.0, 0.35)
-"""A colon set's inflammatory cell is probably a lymphocyte, and certainly not epithelial."""
-FIELD_KINDS = (
-    ((0.9, 0.0, 0.1), (0.3, 0.0, 0.7)),  # A germinal centre's blasts are not epithelial.
-    ((0.0, 0.0, 0.0), (0.02, 0.92, 0.06)),  # A small nucleus in a tumour may be a true TIL.
-    ((0.0, 0.0, 0.0), (0.02, 0.06, 0.92)),
-)
-"""What to expect of a small and of a large nucleus, in a field that is mostly of each kind."""
-LARGE_RADIUS_PX = (5.2, 4.2, 4.2)
-FIELD_WEIGHT = 0.06
-DRIFT_WEIGHT = 1.5
-EDGE_PX, SAME_NUCLEUS_PX = 10.0, 3.0
+PLACE_WEIGHT, PLAIN_TIL = 0.25, 0.75
+"""A nucleus's place counts this much beside a label, and not at all against so likely a TIL."""
+MISLABELLED = 0.005
+"""The least likelihood of any class, so that one wrong label cannot outweigh many right ones."""
+TEACHER_WEIGHT, AGREEMENT_WEIGHT, DRIFT_WEIGHT = 1.5, 2.0, 1.0
+PEAKS, FAINTEST_PEAK = 512, 0.2
 
 
-def cell_loss(network: CellModel, batch: Batch) -> Tensor:
-    centres, pyramid = network(batch.rgb)
-    return _fit_loss(network, centres, pyramid, batch)
+class CellLoss:
+    """The losses of one network, on the device that it trains on."""
+
+    def __init__(self, network: CellModel, device: torch.device) -> None:
+        self._network, self._device = network, device
+        self._of_nucleus, self._of_tissue, self._of_place = (
+            torch.from_numpy(table).to(device)
+            for table in (NUCLEUS_LIKELIHOODS, TISSUE_LIKELIHOODS, CELLS_IN_TISSUE)
+        )
+        self._is_til = torch.tensor([kind in TIL_KINDS for kind in CELL_CLASSES], device=device)
+
+    def from_labels(self, batch: Batch) -> Tensor:
+        """Against the labels, and against its place for a nucleus that has none."""
+        batch, third = self._moved(batch), len(batch.plain) // 3
+        answer = self._network(
+            torch.cat([batch.plain[:third], batch.changed[third:]]), batch.is_tissue
+        )
+        xy, peak = _peaks(answer.centres.detach())
+        logits = self._network.describe(answer, xy)[0]
+        tissue = sample(answer.tissue.detach().softmax(dim=1), xy / batch.plain.shape[1])
+        doubtful = self._til_odds(logits.detach()).sigmoid() < PLAIN_TIL
+        unlabelled = batch.centres_known.float().mean(dim=(1, 2))[:, None] < 0.2
+        by_place = _per_crop(
+            _misfit(logits, tissue @ self._of_place) * doubtful, (peak > 0) & unlabelled
+        )
+        return self._labelled(answer, batch) + PLACE_WEIGHT * by_place
+
+    def from_teacher(self, teacher: CellModel, batch: Batch) -> Tensor:
+        """Of both views against the labels, against the teacher's answer, and against each other.
+
+        The changed view is also moved against the network's strides, and its answer moved back.
+        """
+        batch = self._moved(batch)
+        with torch.no_grad():
+            taught = teacher(batch.plain, batch.is_tissue)
+            xy, peak = _peaks(taught.centres)
+            taught_logits, taught_radii = teacher.describe(taught, xy)
+        x, y = (CENTRE_STRIDE * torch.randint(-4, 4, (2,))).tolist()
+        rgb = torch.cat([batch.plain, batch.changed.roll((y, x), dims=(1, 2))])
+        both = Batch(
+            *(torch.cat([part, part]) for part in batch._replace(plain=peak, changed=peak))
+        )
+        answer = self._network(rgb, both.is_tissue)
+        shift = torch.zeros_like(both.xy[:, :1])
+        shift[len(xy) :, :, 0], shift[len(xy) :, :, 1] = x, y
+        logits, radii = self._network.describe(answer, torch.cat([xy, xy]) + shift)
+        answer = _moved_back(answer, x, y)
+
+        centres, tissue, logits, radii = (
+            each.unflatten(0, (2, -1))
+            for each in (answer.centres, answer.tissue.movedim(1, -1), logits, radii)
+        )
+        like_teacher = (
+            CENTRE_WEIGHT
+            * functional.binary_cross_entropy_with_logits(
+                centres, taught.centres.sigmoid().expand_as(centres)
+            )
+            + _per_crop(_divergence(logits, taught_logits), peak)
+            + 0.5 * _per_crop((radii - taught_radii).abs().mean(dim=(0, 3)), peak)
+            + _per_crop(
+                _divergence(tissue, taught.tissue.movedim(1, -1)).flatten(1),
+                batch.is_tissue.flatten(1),
+            )
+        )
+        alike = (
+            CENTRE_WEIGHT * centres.sigmoid().diff(dim=0).square().mean()
+            + _per_crop(_difference(logits), peak)
+            + _per_crop(_difference(tissue).flatten(1), batch.is_tissue.flatten(1))
+        )
+        return (
+            self._labelled(answer, both._replace(xy=both.xy + shift))
+            + TEACHER_WEIGHT * like_teacher
+            + AGREEMENT_WEIGHT * alike
+            + DRIFT_WEIGHT * self._drift(logits, peak)
+        )
+
+    def _moved(self, batch: Batch) -> Batch:
+        return Batch(*(part.to(self._device, non_blocking=True) for part in batch))
+
+    def _labelled(self, answer: Answer, batch: Batch) -> Tensor:
+        errors = functional.binary_cross_entropy_with_logits(
+            answer.centres, batch.centres, reduction="none"
+        )
+        centres = (errors * batch.centres_known).sum() / (
+            batch.centres_known.sum() + errors[0].numel()
+        )
+        logits, log_radii = self._network.describe(answer, batch.xy)
+        kinds = _per_crop(
+            _misfit(logits, self._of_nucleus[batch.nucleus_label]), batch.nucleus_label > 0
+        )
+        drawn = batch.radii > 0
+        errors = (log_radii - (batch.radii.clamp(min=1) / TYPICAL_RADIUS_PX).log()).abs()
+        outlines = (errors * drawn).sum() / (drawn.sum() + 1000)
+        return CENTRE_WEIGHT * centres + 2 * kinds + outlines + self._tissue(answer, batch)
+
+    def _tissue(self, answer: Answer, batch: Batch) -> Tensor:
+        """A few labelled points in a crop weigh nearly as much as a mask that covers it."""
+        label = batch.tissue_label.long().flatten(1)
+        pixels = label.new_zeros(len(label), len(TissueLabel)).scatter_add(
+            1, label, torch.ones_like(label)
+        )
+        weight = (label > 0) * (pixels.gather(1, label) + 3) ** -0.75
+        misfit = _misfit(answer.tissue.flatten(2).mT, self._of_tissue[label])
+        return (misfit * weight).sum() / (weight.sum() + 1)
+
+    def _til_odds(self, logits: Tensor) -> Tensor:
+        tils, rest = (logits.masked_fill(out, -1e4) for out in (~self._is_til, self._is_til))
+        return tils.logsumexp(dim=-1) - rest.logsumexp(dim=-1)
+
+    def _drift(self, logits: Tensor, peak: Tensor) -> Tensor:
+        """How far each crop's doubtful TILs move together from one view to the other.
+
+        Cells that flip at random cancel in a slide's count; a stain that tips them all does not.
+        """
+        odds = self._til_odds(logits)
+        chance = odds.detach().sigmoid().mean(dim=0)
+        doubt = chance * (1 - chance) * peak
+        moved = (doubt * (odds[0] - odds[1])).sum(dim=1)
+        return (moved.square() / (doubt.sum(dim=1) + 0.5)).sum() / (peak.sum() + 100)
 
 
-def steady_loss(
-    network: CellModel, batch: Batch, copies: Copies, flip_weight: float, drift_weight: float
-) -> Tensor:
-    """`cell_loss`, and whatever the network says of a copy that it does not say of its crop."""
-    centres, pyramid = network(torch.cat([batch.rgb, copies.rgb]))
-    fit = _fit_loss(network, centres[:CROPS], [level[:CROPS] for level in pyramid], batch)
-    own, copied = centres.float().sigmoid().chunk(2)
-    aligned, shared = copies.aligned(copied, EDGE_PX)
-    maps = ((own - aligned).square() * shared).mean()
-    image, xy, peak = find_peaks(centres.float(), 0.2)
-    pairs = _same_nuclei(image, xy.detach(), copies, shared)
-    kind = network.describe(pyramid, image[pairs].flatten(), xy.detach()[pairs].flatten(0, 1))[0]
-    logits = weigh_by_peak(kind.unflatten(0, pairs.shape), peak[pairs])
-    flips = _disagreement(logits.softmax(dim=2)[..., CellKind.LYMPHOCYTE.code]).sum()
-    counts = flip_weight * flips + drift_weight * _drift(logits, image[pairs[0]])
-    return fit + CENTRE_WEIGHT * AGREEMENT_WEIGHT * maps + counts / max(pairs.shape[1], 100)
+def _peaks(centres: Tensor) -> tuple[Tensor, Tensor]:
+    """The positions and heights of each crop's highest peaks, padded with heights of 0."""
+    chances = (centres.sigmoid() * (centres >= highest_nearby(centres[:, None])[:, 0])).flatten(1)
+    peak, index = chances.topk(PEAKS, sorted=False)
+    xy = torch.stack([index % centres.shape[2], index // centres.shape[2]], dim=2)
+    return (xy + 0.5) * CENTRE_STRIDE, peak * (peak > FAINTEST_PEAK)
 
 
-def _same_nuclei(image: Tensor, xy: Tensor, copies: Copies, shared: Tensor) -> Tensor:
-    """Two rows of indices: of peaks in the crops, and of the same ones in their copies."""
-    x, y = (xy / CENTRE_STRIDE).long().clamp(0, shared.shape[-1] - 1).unbind(dim=1)
-    own = ((image < CROPS) & shared[image % CROPS, 0, y, x]).nonzero()[:, 0]
-    offsets = copies.place(image[own], xy[own])[:, None] - xy
-    near = (offsets.norm(dim=2) < SAME_NUCLEUS_PX) & (image[own, None] + CROPS == image)
-    first, second = near.nonzero().unbind(dim=1)
-    return torch.stack([own[first], second])
-
-
-def _fit_loss(network: CellModel, centres: Tensor, pyramid: list[Tensor], batch: Batch) -> Tensor:
-    centres = centres.float()
-    kind, inflammatory, log_radii = _in_each_view(network, pyramid, batch.image, batch.xy)
-    loss = (
-        CENTRE_WEIGHT * _centre_loss(centres.unflatten(0, (-1, CROPS)), batch)
-        + _kind_loss(kind, inflammatory, batch)
-        + _outline_loss(log_radii, batch.radii)
-        + _field_loss(network, centres, pyramid, batch)
+def _moved_back(answer: Answer, x: int, y: int) -> Answer:
+    """With the centres and the tissue of the second view where the first has them."""
+    (centres, moved_centres), (tissue, moved_tissue) = (
+        answer.centres.chunk(2),
+        answer.tissue.chunk(2),
     )
-    return loss + _taught_loss(network, centres, pyramid, batch) if batch.taught.numel() else loss
-
-
-def _in_each_view(
-    network: CellModel, pyramid: list[Tensor], image: Tensor, xy: Tensor
-) -> Description:
-    views = len(pyramid[0]) // CROPS
-    images = torch.cat([image + view * CROPS for view in range(views)])
-    described = network.describe(pyramid, images, xy.repeat(views, 1))
-    return Description(*(part.unflatten(0, (views, len(xy))) for part in described))
-
-
-def _centre_loss(logits: Tensor, batch: Batch) -> Tensor:
-    error = functional.binary_cross_entropy_with_logits(
-        logits, batch.centres.expand_as(logits), batch.centres_known.float()
+    moved_centres = moved_centres.roll((-y // CENTRE_STRIDE, -x // CENTRE_STRIDE), dims=(1, 2))
+    for axis, pixels in ((2, y), (3, x)):
+        beside = moved_tissue.roll(-1 if pixels > 0 else 1, dims=axis)
+        moved_tissue = moved_tissue.lerp(beside, abs(pixels) / COARSEST_STRIDE)
+    return answer._replace(
+        centres=torch.cat([centres, moved_centres]), tissue=torch.cat([tissue, moved_tissue])
     )
-    return error + AGREEMENT_WEIGHT * _disagreement(logits.sigmoid()).mean()
 
 
-def _kind_loss(kind: Tensor, inflammatory: Tensor, batch: Batch) -> Tensor:
-    """Each head learns from the sources that share its meaning, and a little from the rest."""
-    known, broad = batch.kind_code >= 0, batch.any_inflammatory[batch.image]
-    as_labelled = functional.one_hot(batch.kind_code.clamp(min=0), len(CellKind)).float()
-    doubtful = broad & (batch.kind_code == CellKind.LYMPHOCYTE.code)
-    as_kinds = torch.where(
-        doubtful[:, None], as_labelled.new_tensor(INFLAMMATORY_AS_KINDS), as_labelled
+def _misfit(logits: Tensor, likelihoods: Tensor) -> Tensor:
+    """Minus the log of the chance that the classes would have been given this label."""
+    return -(logits.log_softmax(dim=-1) + likelihoods.clamp(min=MISLABELLED).log()).logsumexp(
+        dim=-1
     )
-    losses = (
-        _cross_entropy(kind, as_kinds) * known * torch.where(broad, 0.3, 1.0)
-        + _cross_entropy(inflammatory, as_labelled) * known * torch.where(broad, 0.7, 0.1)
-        + AGREEMENT_WEIGHT * _disagreement(kind.softmax(dim=2)).sum(dim=1)
-    )
-    return losses.sum() / max(len(losses), 100)
 
 
-def _outline_loss(log_radii: Tensor, radii: Tensor) -> Tensor:
-    drawn = radii.isfinite()
-    error = log_radii[:, drawn] - (radii[drawn] / TYPICAL_RADIUS_PX).log()
-    return error.abs().sum() / max(error.numel(), 1000)
+def _divergence(views: Tensor, taught: Tensor) -> Tensor:
+    return -(views.log_softmax(dim=-1) * taught.softmax(dim=-1)).sum(dim=-1).mean(dim=0)
 
 
-def _field_loss(network: CellModel, centres: Tensor, pyramid: list[Tensor], batch: Batch) -> Tensor:
-    """In fields without points, class whichever nuclei the network finds by itself."""
-    fields = (batch.mostly >= 0).nonzero()[:, 0]
-    found, xy, _ = find_peaks(centres.detach()[fields], 0.25)
-    image = fields[found]
-    kind, _, log_radii = _in_each_view(network, pyramid, image, xy)
-    mostly, radius = (
-        batch.mostly[image],
-        log_radii.detach().exp().mean(dim=(0, 2)) * TYPICAL_RADIUS_PX,
-    )
-    is_large = radius > radius.new_tensor(LARGE_RADIUS_PX)[mostly]
-    losses = _cross_entropy(kind, kind.new_tensor(FIELD_KINDS)[mostly, is_large.long()])
-    # Each field weighs the same, or the crowded lymphoid ones would drown the rest.
-    return FIELD_WEIGHT * (losses / image.bincount()[image].clamp(min=20)).sum()
+def _difference(views: Tensor) -> Tensor:
+    return views.softmax(dim=-1).diff(dim=0)[0].square().sum(dim=-1)
 
 
-def _taught_loss(
-    network: CellModel, centres: Tensor, pyramid: list[Tensor], batch: Batch
-) -> Tensor:
-    """Give the teacher's answers, at the nuclei that the network finds by itself."""
-    views = centres.unflatten(0, (-1, CROPS))
-    image, xy, _ = find_peaks(views.detach().mean(dim=0), 0.2)
-    x, y = (xy / CENTRE_STRIDE).long().clamp(max=views.shape[-1] - 1).unbind(dim=1)
-    kind, inflammatory, _ = _in_each_view(network, pyramid, image, xy)
-    as_kind, as_inflammatory = batch.taught[image, y, x, 1:].chunk(2, dim=1)
-    classes = _cross_entropy(kind, as_kind) + 0.5 * _cross_entropy(inflammatory, as_inflammatory)
-    drift = _drift(weigh_by_peak(kind, views[:, image, 0, y, x].sigmoid()), image)
-    maps = functional.binary_cross_entropy_with_logits(
-        views, batch.taught[:, None, ..., 0].expand_as(views)
-    )
-    return CENTRE_WEIGHT * maps + (classes.sum() + DRIFT_WEIGHT * drift) / max(len(xy), 100)
-
-
-def _drift(logits: Tensor, image: Tensor) -> Tensor:
-    """How far each crop's doubtful lymphocytes move together from one view to the other.
-
-    Cells that flip at random cancel in a slide's count; a stain that tips them all does not.
-    """
-    log_odds = logits[..., 0] - logits[..., 1:].logsumexp(dim=2)
-    chance = log_odds.detach().sigmoid().mean(dim=0)
-    doubt = chance * (1 - chance)
-    moved, weight = (
-        doubt.new_zeros(CROPS).index_add(0, image, doubt * value)
-        for value in (log_odds[0] - log_odds[-1], 1)
-    )
-    return (moved.square() / (weight + 0.5)).sum()
-
-
-def _cross_entropy(logits: Tensor, expected: Tensor) -> Tensor:
-    return -(logits.log_softmax(dim=2) * expected).sum(dim=2).mean(dim=0)
-
-
-def _disagreement(chances: Tensor) -> Tensor:
-    return (chances[0] - chances[-1]).square()
+def _per_crop(losses: Tensor, weight: Tensor) -> Tensor:
+    """A mean in which a crowded crop does not drown one with a few labels."""
+    return ((losses * weight).sum(dim=1) / (weight.sum(dim=1) + 6)).mean()

@@ -1,7 +1,8 @@
-"""Detections against labels: F1 with a match radius, and the overlap of outlines."""
+"""Nuclei against labels: F1 with a match radius, and the overlap of outlines."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import StrEnum
 from typing import Any
 
 import cv2
@@ -12,62 +13,113 @@ from scipy.sparse.csgraph import maximum_bipartite_matching
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from appliance.analysis.cells import decide_kinds
-from appliance.analysis.tiling import GRAIN_PX
-from appliance.domain.cells import RAY_DIRECTIONS, CellKind
-from appliance.domain.geometry import Box, Spacing
+from appliance.analysis.context import Classes, decide_kinds, read_tissue
+from appliance.analysis.tiling import TilePool
+from appliance.domain.cells import RADIUS_STEP_UM, RAY_DIRECTIONS, TIL_KINDS, CellKind
+from appliance.domain.geometry import Mask, Spacing
+from appliance.domain.maps import MAP_UM
 from appliance.inference.network import Network
-from appliance.slides.plain import ArrayLevel
-from appliance.training.cells.labels import LabelledImage, Source
+from appliance.slides.plain import slide_of_array
+from appliance.training.cells.classes import CELL_CLASSES, INFLAMMATORY_OUTPUTS, NucleusLabel
+from appliance.training.cells.labels import UM_PER_PX, LabelledImage, Nuclei
+from appliance.training.cells.sources import Source
 from appliance.training.tally import Tally
 
 MATCH_PX = 6.0
 """3 µm, the radius behind the published figures."""
 FEWEST_TO_SCORE = 20
+FAINTEST_SCORE = 0.05
+
+
+class Target(StrEnum):
+    """The groups of nuclei that are scored. The public sets count plasma cells as lymphocytes."""
+
+    NUCLEUS = "nucleus"
+    TIL = "lymphocyte"
+    EPITHELIAL = "epithelial"
+    OTHER = "other"
+
+
+LABELS = {
+    Target.NUCLEUS: list(NucleusLabel),
+    Target.TIL: [
+        NucleusLabel.LYMPHOCYTE,
+        NucleusLabel.PLASMA_CELL,
+        NucleusLabel.TIL,
+        NucleusLabel.INFLAMMATORY,
+    ],
+    Target.EPITHELIAL: [NucleusLabel.EPITHELIAL],
+    Target.OTHER: [
+        NucleusLabel.OTHER,
+        NucleusLabel.GRANULOCYTE,
+        NucleusLabel.MACROPHAGE,
+        NucleusLabel.STROMAL,
+    ],
+}
+KINDS = {
+    Target.NUCLEUS: tuple(CellKind),
+    Target.TIL: TIL_KINDS,
+    Target.EPITHELIAL: (CellKind.EPITHELIAL,),
+    Target.OTHER: (CellKind.OTHER,),
+}
+
+
+def read_image(image: LabelledImage, network: Network) -> Classes:
+    """Every faint nucleus and the tissue classes, as `detect_cells` would find them."""
+    manifest = network.pack.manifest.model_copy(update={"thresholds": {"centre": FAINTEST_SCORE}})
+    eager = replace(network, pack=replace(network.pack, manifest=manifest))
+    slide = slide_of_array(image.scanned, Spacing.square(UM_PER_PX))
+    _, _, width, height = slide.view(MAP_UM).bounds
+    return read_tissue(slide, np.ones((height, width), bool), image.colour, eager, TilePool())
 
 
 @dataclass(frozen=True, eq=False)
-class Detections:
-    """The network's raw output on one image, on which many thresholds can be tried."""
+class Found:
+    """The nuclei found in one image, on which many thresholds can be tried."""
 
     image: LabelledImage
+    classes: Sequence[str]
     xy: NDArray[Any]
     score: NDArray[Any]
     chances: NDArray[Any]
-    """From the head that shares the source's meaning of a lymphocyte."""
     radii: NDArray[Any]
-    lymphocyte_chance: NDArray[Any]
-    """From the head that the product uses, whatever the source."""
 
     @classmethod
-    def of(cls, image: LabelledImage, network: Network) -> "Detections":
-        contract = network.pack.manifest.input
-        level = ArrayLevel(image.rgb, Spacing.square(contract.um_per_px))
-        tile = Box(*level.bounds.reduced(GRAIN_PX).scaled(GRAIN_PX)).grown(contract.halo_px)
-        found = network.run({"rgb": level.read(tile, 1)[None], "threshold": np.array(0.05, "f")})
-        xy = found["xy"] + tile[:2]
-        inside = ((xy >= 0) & (xy < level.bounds[2:])).all(axis=1)
-        chances = found["inflammatory" if image.source.any_inflammatory else "kind"]
-        columns = (xy - 0.5, found["score"], chances, found["radii"], found["kind"][:, 0])
-        return cls(image, *(column[inside] for column in columns))
+    def of(cls, image: LabelledImage, network: Network) -> "Found":
+        rows, classes = read_image(image, network).rows, network.pack.manifest.classes
+        xy, radii = rows["xy_um"] / UM_PER_PX - 0.5, rows["steps"] * (RADIUS_STEP_UM / UM_PER_PX)
+        return cls(image, classes, xy, rows["score"], rows["chances"].astype(np.float32), radii)
 
-    def tally(self, thresholds: dict[str, float], kind: CellKind | None = None) -> Tally:
-        found, labelled = self.score >= thresholds["centre"], self.image.xy
-        if kind:
-            name = "inflammatory" if self.image.source.any_inflammatory else "lymphocyte"
-            found &= decide_kinds(self.chances, thresholds[name]) == kind.code
-            labelled = labelled[self.image.kind_code == kind.code]
+    @property
+    def nuclei(self) -> Nuclei:
+        return self.image.nuclei or Nuclei()
+
+    def kinds(self, thresholds: dict[str, float]) -> NDArray[np.uint8]:
+        """By the source's meaning: where that is any inflammatory cell, each counts as a TIL."""
+        if not self.image.source.any_inflammatory or len(self.classes) != len(CELL_CLASSES):
+            return decide_kinds(self.chances, self.classes, thresholds["lymphocyte"])
+        classes = [
+            CellKind.LYMPHOCYTE if output in INFLAMMATORY_OUTPUTS else name
+            for output, name in enumerate(self.classes)
+        ]
+        return decide_kinds(self.chances, classes, thresholds["inflammatory"])
+
+    def tally(self, thresholds: dict[str, float], target: Target = Target.NUCLEUS) -> Tally:
+        found: Mask = self.score >= thresholds["centre"]
+        if target != Target.NUCLEUS:
+            found &= np.isin(self.kinds(thresholds), [kind.code for kind in KINDS[target]])
+        labelled = self.nuclei.xy[np.isin(self.nuclei.label, LABELS[target])]
         near = csr_array(cdist(self.xy[found], labelled) <= MATCH_PX)
         matched = int((maximum_bipartite_matching(near) >= 0).sum())
         return Tally(matched, int(found.sum()), len(labelled))
 
     def overlaps(self, thresholds: dict[str, float]) -> list[float]:
         """Intersection over union for each outlined nucleus that was found."""
-        found, instances = self.score >= thresholds["centre"], self.image.instances
+        found, instances = self.score >= thresholds["centre"], self.nuclei.instances
         if instances is None or not found.any():
             return []
         outlines = self.xy[found, None] + self.radii[found, :, None] * RAY_DIRECTIONS
-        distances, nearest = KDTree(self.xy[found]).query(self.image.xy)
+        distances, nearest = KDTree(self.xy[found]).query(self.nuclei.xy)
         return [
             _overlap(np.argwhere(instances == row + 1)[:, ::-1], outlines[np.asarray(nearest)[row]])
             for row in np.flatnonzero(np.asarray(distances) <= MATCH_PX)
@@ -75,50 +127,30 @@ class Detections:
 
 
 def total(
-    detections: Iterable[Detections], thresholds: dict[str, float], kind: CellKind | None = None
+    found: Iterable[Found], thresholds: dict[str, float], target: Target = Target.NUCLEUS
 ) -> Tally:
-    return sum((each.tally(thresholds, kind) for each in detections), Tally())
+    return sum((each.tally(thresholds, target) for each in found), Tally())
 
 
-def score_cells(detections: Sequence[Detections], thresholds: dict[str, float]) -> dict[str, float]:
+def score_cells(found: Sequence[Found], thresholds: dict[str, float]) -> dict[str, float]:
     """By source. One that is labelled only in part can show recall, and nothing else."""
     figures = {}
-    for name in sorted({each.image.source_name for each in detections}):
-        group = [each for each in detections if each.image.source_name == name]
+    for name in sorted({each.image.source_name for each in found}):
+        group = [each for each in found if each.image.source_name == name]
         source = group[0].image.source
-        for kind in (None, *CellKind):
-            tally, what = total(group, thresholds, kind), class_name(source, kind)
+        for target in Target:
+            tally, what = total(group, thresholds, target), target_name(source, target)
             scores = {"F1": tally.f1, "precision": tally.precision, "recall": tally.recall}
-            for score in ["recall"] if source.labelled_within_px else scores:
+            for score in scores if source.is_complete else ["recall"]:
                 if tally.labelled >= FEWEST_TO_SCORE and tally.found:
                     figures[f"{name} {what} {score}"] = round(scores[score], 4)
-        if source.any_inflammatory and (called := _called_lymphocyte(group, thresholds)):
-            figures[f"{name} inflammatory cells called lymphocyte"] = round(
-                float(np.mean(called)), 4
-            )
         if overlaps := [overlap for each in group for overlap in each.overlaps(thresholds)]:
             figures[f"{name} outline IoU"] = round(float(np.mean(overlaps)), 4)
     return figures
 
 
-def class_name(source: Source, kind: CellKind | None) -> str:
-    broad = source.any_inflammatory and kind == CellKind.LYMPHOCYTE
-    return "inflammatory" if broad else kind or "nucleus"
-
-
-def _called_lymphocyte(
-    detections: Sequence[Detections], thresholds: dict[str, float]
-) -> list[bool]:
-    """For each nucleus found that the inflammatory head claims."""
-    return [
-        called
-        for each in detections
-        for called in each.lymphocyte_chance[
-            (each.score >= thresholds["centre"])
-            & (each.chances[:, 0] >= thresholds["inflammatory"])
-        ]
-        >= thresholds["lymphocyte"]
-    ]
+def target_name(source: Source, target: Target) -> str:
+    return "inflammatory" if source.any_inflammatory and target == Target.TIL else target
 
 
 def _overlap(pixels: NDArray[Any], outline: NDArray[Any]) -> float:

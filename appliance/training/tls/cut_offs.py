@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter
 
 from appliance.analysis.shapes import outlines, without_specks
-from appliance.analysis.tls.confidence import GRID_UM, Confidence, Plane, Zone
+from appliance.analysis.tls.confidence import GRID_UM, Confidence, Zone
 from appliance.analysis.tls.objects import candidates
 from appliance.training.tally import Tally
+from appliance.training.tls.examples import Plane
 from appliance.training.tls.scoring import match
 from appliance.training.tls.simulation import IGNORED
 

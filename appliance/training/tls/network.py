@@ -4,10 +4,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from appliance.analysis.tls.confidence import FEATURES, Plane, Zone
+from appliance.analysis.tls.confidence import FEATURES, Zone
 from appliance.training.layers import Merge, convolution, stage
+from appliance.training.tls.examples import Plane
 
-TYPICAL = (3.0, 2.0, 2.0, 16.0, 4.0)
+TYPICAL = (3.0, 2.0, 2.0, 2.0, 16.0, 4.0)
 """By plane, the value that is scaled to 1."""
 
 

@@ -12,20 +12,20 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from appliance.analysis.tls.confidence import GRAIN_PX, GRID_UM, Confidence, Plane, Zone
+from appliance.analysis.tls.confidence import GRAIN_PX, GRID_UM, Confidence, Zone
 from appliance.domain.choices import Device
 from appliance.domain.errors import InputError
 from appliance.domain.geometry import Mask
 from appliance.domain.progress import Progress, no_progress
 from appliance.domain.regions import RegionKind
 from appliance.domain.thresholds import Thresholds
-from appliance.inference.manifests import InputContract, Manifest, Task, TrainingData
+from appliance.inference.manifests import ZONES, InputContract, Manifest, Task, TrainingData
 from appliance.inference.network import Network
 from appliance.inference.packs import Pack, write_pack
 from appliance.training.freeze import export
 from appliance.training.loop import Schedule, optimise, training_device
 from appliance.training.tls.cut_offs import search_cut_offs
-from appliance.training.tls.examples import Example
+from appliance.training.tls.examples import PLANES, Example, Plane
 from appliance.training.tls.network import FrozenTlsNetwork, TlsNetwork
 from appliance.training.tls.scenes import Material, Scenes
 from appliance.training.tls.scoring import Scored, score_tls
@@ -34,7 +34,7 @@ Stack: TypeAlias = NDArray[np.uint8]
 
 LEARNING_RATE = 4e-3
 SCENES_PER_STEP = 8
-CONTRACT = InputContract(um_per_px=GRID_UM, halo_px=96)
+CONTRACT = InputContract(um_per_px=GRID_UM, halo_px=96, planes=PLANES)
 VALIDATION_SCENES = 300
 GROUPS_FOR_VALIDATION = 10
 """With fewer groups that show a TLS, none can be spared, so fresh scenes must stand in."""
@@ -60,10 +60,18 @@ def train_tls(
 
     example = {"planes": torch.zeros((2, 128, 160, len(Plane)), dtype=torch.uint8)}
     manifest = Manifest(
+        format_version=2,
         task=Task.TLS,
         version=version,
-        graph=export(FrozenTlsNetwork(network), example, ["chances", "features"], out / "tls.onnx"),
+        graph=export(
+            FrozenTlsNetwork(network),
+            example,
+            ["chances", "features"],
+            out / "tls.onnx",
+            [(0, 1, 2)],
+        ),
         input=CONTRACT,
+        classes=ZONES,
         thresholds={},
         training_data=[data],
         recipe={"steps": schedule.steps, "seed": schedule.seed, "images": len(training)},
@@ -97,11 +105,11 @@ def _split(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
 def _fit(network: TlsNetwork, scenes: Scenes, schedule: Schedule, progress: Progress) -> None:
     device = training_device()
 
-    def loss(random: Generator) -> Tensor:
-        batch = np.stack([scenes.draw(random) for _ in range(SCENES_PER_STEP)])
-        planes, zones, ignored = (
-            torch.from_numpy(batch).to(device).split([len(Plane), len(Zone), 1], 3)
-        )
+    def draw(random: Generator) -> Tensor:
+        return torch.from_numpy(np.stack([scenes.draw(random) for _ in range(SCENES_PER_STEP)]))
+
+    def loss(batch: Tensor) -> Tensor:
+        planes, zones, ignored = batch.to(device).split([len(Plane), len(Zone), 1], 3)
         tls, centre, node = zones.float().unbind(dim=3)
         lymphoid = torch.maximum(tls, node)
         # Nodes are vast and germinal centres rare. Only lymphoid tissue can be a node's.
@@ -112,7 +120,7 @@ def _fit(network: TlsNetwork, scenes: Scenes, schedule: Schedule, progress: Prog
             weight * (1 - ignored[:, None, ..., 0]),
         )
 
-    optimise(network, loss, schedule, LEARNING_RATE, progress)
+    optimise(network, draw, loss, schedule, LEARNING_RATE, progress)
 
 
 def _chances(network: TlsNetwork, planes: Stack) -> Confidence:

@@ -1,4 +1,4 @@
-"""Cell maps to train on. Real TLS are few, so real and simulated ones are laid into tissue."""
+"""Cell maps to train on. Real slides, and real and simulated TLS laid into other tissue."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,11 +9,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from appliance.analysis.tls.confidence import Plane, Zone
+from appliance.analysis.tls.confidence import Zone
 from appliance.domain.geometry import Mask
 from appliance.domain.regions import RegionKind
 from appliance.training.augment import random_view, smooth_noise
-from appliance.training.tls.examples import Example
+from appliance.training.tls.examples import Example, Plane
 from appliance.training.tls.simulation import (
     MM2_PER_PIXEL,
     SCENE_PX,
@@ -25,6 +25,7 @@ from appliance.training.tls.simulation import (
 )
 
 BLOCK_PX = 5
+REAL_SHARE = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,13 +35,17 @@ class Material:
     stack: NDArray[np.uint8]
     tissue: NDArray[np.intp]
     focus: NDArray[np.intp]
-    """Pixels of TLS, and of whatever an earlier round mistook for one."""
+    """Pixels of TLS and germinal centres, and of whatever an earlier round mistook for one."""
 
     @classmethod
     def of(cls, example: Example, mistakes: Mask | None = None) -> "Material":
         zones, ignored = example.zones(), example.mask(RegionKind.IGNORE)
         focus = zones[..., Zone.TLS] if mistakes is None else zones[..., Zone.TLS] | mistakes
-        places = (np.argwhere(m)[:, ::-1] for m in (example.planes[..., Plane.TISSUE] > 0, focus))
+        tissue = (example.planes[..., Plane.TISSUE] > 0) & ~ignored
+        places = (
+            np.argwhere(mask)[:, ::-1]
+            for mask in (tissue, focus | zones[..., Zone.GERMINAL_CENTRE])
+        )
         return cls(np.dstack([example.planes, zones, ignored & ~zones[..., Zone.TLS]]), *places)
 
 
@@ -53,7 +58,7 @@ class Scenes:
         self._chances = weights / weights.sum()
 
     def draw(self, random: Generator) -> NDArray[np.uint8]:
-        real = random.random() < 0.6
+        real = random.random() < REAL_SHARE
         if real:
             scene = _view(
                 self._materials[random.choice(len(self._materials), p=self._chances)], random
@@ -64,10 +69,10 @@ class Scenes:
             before = scene[..., len(Plane) + Zone.LYMPH_NODE] > 0
             lay_node(scene, random)
             self._retexture(scene, ~before, Zone.LYMPH_NODE, random)
-        for _ in range(random.poisson(0.7 if real else 2.5)):
+        for _ in range(random.poisson(0.3 if real else 2.5)):
             lay_look_alike(scene, random)
-        for _ in range(random.poisson(1.2 if real else 2.5)):
-            if self._with_tls and random.random() < 0.35:
+        for _ in range(random.poisson(0.6 if real else 2.5)):
+            if self._with_tls and random.random() < 0.6:
                 _paste_tls(scene, self._with_tls[random.integers(len(self._with_tls))], random)
             else:
                 before = scene[..., len(Plane) + Zone.TLS] > 0
@@ -103,7 +108,7 @@ def _dense_blocks(stack: NDArray[np.uint8]) -> NDArray[np.uint8]:
     windows = sliding_window_view(stack, (BLOCK_PX, BLOCK_PX), (0, 1))[::2, ::2]
     tls, centre, node = (windows[:, :, len(Plane) + zone] > 0 for zone in Zone)
     lymphoid = ((tls | node) & ~centre).all(axis=(2, 3))
-    packed = windows[:, :, Plane.LYMPHOCYTES].mean(axis=(2, 3)) > 12_000 * MM2_PER_PIXEL
+    packed = windows[:, :, Plane.LYMPHOCYTE].mean(axis=(2, 3)) > 12_000 * MM2_PER_PIXEL
     return windows[lymphoid & packed][:, : len(Plane)].transpose(0, 2, 3, 1)
 
 
@@ -137,7 +142,7 @@ def _paste_tls(scene: NDArray[np.uint8], material: Material, random: Generator) 
 
 def _recounted(scene: NDArray[np.uint8], random: Generator) -> NDArray[np.uint8]:
     """As under another stain: some lymphocytes taken for other cells, all a little resized."""
-    lymphocytes = scene[..., Plane.LYMPHOCYTES]
+    lymphocytes = scene[..., Plane.LYMPHOCYTE]
     present = lymphocytes > 0
     mistaken = random.binomial(lymphocytes[present], random.uniform(0, 0.4) ** 2).astype(np.uint8)
     lymphocytes[present] -= mistaken

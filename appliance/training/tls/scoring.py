@@ -7,9 +7,11 @@ import numpy as np
 import shapely
 
 from appliance.analysis.shapes import filled
-from appliance.analysis.tls.confidence import GRID_UM, Confidence, Plane, predict
+from appliance.analysis.tiling import TilePool, pooled
+from appliance.analysis.tls.confidence import GRID_UM, Confidence, predict
 from appliance.analysis.tls.objects import find_aggregates, find_nodes
-from appliance.domain.regions import RegionKind
+from appliance.domain.maps import MAP_UM
+from appliance.domain.regions import Aggregate, RegionKind
 from appliance.domain.thresholds import Thresholds
 from appliance.inference.network import Network
 from appliance.training.tally import Tally
@@ -26,7 +28,9 @@ class Scored:
 
     @classmethod
     def of(cls, example: Example, network: Network) -> "Scored":
-        return cls(example, predict(example.planes, network), network.pack.manifest.thresholds)
+        return cls(
+            example, predict(example.planes, network, TilePool()), network.pack.manifest.thresholds
+        )
 
     @property
     def nodes(self) -> list[shapely.Polygon]:
@@ -36,12 +40,22 @@ class Scored:
         """Of TLS and of the germinal centres in them."""
         example, nodes, cut_offs = self.example, self.nodes, self.cut_offs
         found = find_aggregates(self.confidence, cut_offs, nodes, example.lymphocytes, thresholds)
-        tls, ignored = example.drawn(RegionKind.TLS), example.drawn(RegionKind.IGNORE)
-        centres = [c for c in example.drawn(RegionKind.GERMINAL_CENTRE) if _covered(c, tls)]
-        return (
-            match([each.outline_um for each in found], tls, ignored),
-            match([c for each in found for c in each.germinal_centres_um], centres, ignored),
-        )
+        kinds = (RegionKind.TLS, RegionKind.GERMINAL_CENTRE, RegionKind.IGNORE)
+        return match_tls(found, *map(example.drawn, kinds))
+
+
+def match_tls(
+    found: Sequence[Aggregate],
+    tls: Sequence[shapely.Geometry],
+    centres: Sequence[shapely.Geometry],
+    ignored: Sequence[shapely.Geometry],
+) -> tuple[Tally, Tally]:
+    """The tallies of TLS, and of the germinal centres that lie in one."""
+    found_centres = [centre for each in found for centre in each.germinal_centres_um]
+    return (
+        match([each.outline_um for each in found], tls, ignored),
+        match(found_centres, [centre for centre in centres if _covered(centre, tls)], ignored),
+    )
 
 
 def match(
@@ -68,9 +82,8 @@ def pixel_figures(scored: Sequence[Scored]) -> dict[str, float]:
         example, lymphoid = each.example, each.confidence.lymphoid
         chances = lymphoid * ~filled(each.nodes, lymphoid.shape, GRID_UM)
         is_tls = example.mask(RegionKind.TLS)
-        judged = (example.planes[..., Plane.TISSUE] > 0) & (
-            is_tls | ~example.mask(RegionKind.IGNORE)
-        )
+        is_tissue = pooled(example.lymphocytes.usable, round(GRID_UM / MAP_UM))
+        judged = is_tissue & (is_tls | ~example.mask(RegionKind.IGNORE))
         counts += [np.bincount(chances[judged & side], minlength=256) for side in (~is_tls, is_tls)]
     if not counts.sum(axis=1).all():
         return {}

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from appliance.analysis.tls.confidence import AREA_STEP_UM2, GRID_UM, Plane, Zone
+from appliance.analysis.tls.confidence import AREA_STEP_UM2, GRID_UM, Zone
 from appliance.domain.geometry import Mask
 from appliance.training.augment import smooth_noise
+from appliance.training.tls.examples import Plane
 
 SCENE_PX = 160
 IGNORED = len(Plane) + len(Zone)
@@ -32,6 +33,10 @@ def _fill(
     mottle = np.exp(random.uniform(0.05, 0.22) * smooth_noise(random, SCENE_PX, 4)[where])
     rates = [np.broadcast_to(each, where.shape)[where] * mottle * MM2_PER_PIXEL for each in per_mm2]
     counts = np.column_stack([random.binomial(9, np.minimum(rate / 9, 0.9)) for rate in rates])
+    # Diffuse inflammation is often rich in plasma cells, and a follicle is not.
+    plasma_cells = random.binomial(counts[:, 0], random.uniform(0, 0.3 if zones else 0.7) ** 1.5)
+    counts[:, 0] -= plasma_cells
+    counts = np.column_stack([counts, plasma_cells])
     area = counts.sum(axis=1) * nucleus_um2 * np.exp(random.normal(0, 0.15, len(counts)))
     pixels = np.zeros((len(counts), IGNORED + 1), np.uint8)
     pixels[:, : Plane.NUCLEAR_AREA], pixels[:, Plane.TISSUE] = counts, 4
@@ -121,7 +126,7 @@ def lay_tls(scene: NDArray[np.uint8], random: Generator) -> None:
     halo = (blob < random.uniform(1, 1.5)) & (scene[..., Plane.TISSUE] > 0)
     if not is_free(scene, halo | (blob < 1)):
         return
-    around = scene[blob < 1, Plane.LYMPHOCYTES].mean() / MM2_PER_PIXEL
+    around = scene[blob < 1, Plane.LYMPHOCYTE].mean() / MM2_PER_PIXEL
     packed = max(random.uniform(13_000, 25_000), 1.8 * around)
     nucleus_um2 = random.uniform(10, 19)
     _fill(scene, halo, (packed * random.uniform(0.15, 0.45), 150, 3000), nucleus_um2, random)

@@ -1,1 +1,0 @@
-"""The compartment network: labels, batches, scoring and freezing."""
