@@ -14,7 +14,7 @@ from appliance.domain.measurements import CATALOGUE, Measurement
 from appliance.domain.predictions import ALWAYS_REPORTED, Driver, Endpoint, Prediction
 from appliance.domain.result import ModelUsed, Result
 from appliance.domain.slide import Clinical
-from appliance.inference.manifests import PredictorManifest, Task
+from appliance.inference.manifests import PredictorManifest
 from appliance.inference.predictor import Predictor
 from appliance.inference.registry import Registry
 
@@ -45,7 +45,8 @@ class Predictors:
 
 
 def image_models(models: Iterable[ModelUsed]) -> tuple[ModelUsed, ...]:
-    return tuple(model for model in models if model.task in tuple(Task))
+    """All but the predictors. A stored result may name a task that this release no longer has."""
+    return tuple(model for model in models if not model.task.startswith(tuple(Endpoint)))
 
 
 def measured_with(models: Iterable[ModelUsed]) -> str:

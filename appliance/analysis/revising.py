@@ -12,7 +12,7 @@ from appliance.domain.corrections import Corrections, shape_of
 from appliance.domain.errors import InputError
 from appliance.domain.maps import LEFT_OUT, Maps, area_mm2
 from appliance.domain.regions import Aggregate, Region, RegionKind
-from appliance.domain.result import Result
+from appliance.domain.result import NOT_IN_RELEASE, Result
 
 
 def all_aggregates(found: Sequence[Aggregate], corrections: Corrections) -> dict[int, Aggregate]:
@@ -41,8 +41,21 @@ def standing(found: Sequence[Aggregate], corrections: Corrections) -> dict[int, 
 
 
 def revised(machine: Result, corrections: Corrections, outlined: bool) -> tuple[Result, Findings]:
-    """Its estimates are still the machine's. Tracing outlines takes most of the time."""
-    maps, left_out = machine.maps, [shape_of(points) for points in corrections.left_out]
+    """The result as corrected. Its estimates are still the machine's.
+
+    Tracing outlines takes most of the time, and is left out unless `outlined`.
+    """
+    result, findings = _measured_again(machine, corrections, outlined)
+    if machine.earlier is None:
+        return result, findings
+    return _with_stored(machine, result, corrections), findings
+
+
+def _measured_again(
+    machine: Result, corrections: Corrections, outlined: bool
+) -> tuple[Result, Findings]:
+    maps = machine.maps
+    left_out = [shape_of(points) for points in corrections.left_out]
     if left_out:
         covered = filled(left_out, maps.tissue.shape) & maps.usable
         maps = replace(maps, artefact=np.where(covered, np.uint8(LEFT_OUT), maps.artefact))
@@ -50,14 +63,19 @@ def revised(machine: Result, corrections: Corrections, outlined: bool) -> tuple[
             raise InputError("That would leave too little tissue to measure.")
     aggregates = standing([each.aggregate for each in machine.tls], corrections)
     _check_drawn(aggregates, len(machine.tls), maps)
+    bed = [shape_of(points) for points in corrections.tumour]
+    if machine.earlier and not bed:
+        bed = machine.outlines(RegionKind.TUMOUR)
+    # Where an earlier release found no tumour, this one's rules must not find one.
+    is_bare = machine.earlier and not bed
     findings = measure(
         machine.cells,
-        maps,
+        replace(maps, compartment=np.zeros_like(maps.compartment)) if is_bare else maps,
         list(aggregates.values()),
         machine.outlines(RegionKind.LYMPH_NODE),
         machine.clinical,
         machine.thresholds,
-        drawn_tumour=[shape_of(points) for points in corrections.tumour],
+        drawn_tumour=bed,
         outlined=outlined,
     )
     result = replace(
@@ -68,6 +86,26 @@ def revised(machine: Result, corrections: Corrections, outlined: bool) -> tuple[
         regions=(*findings.regions, *(Region(RegionKind.IGNORE, each) for each in left_out)),
     )
     return result, findings
+
+
+def _with_stored(machine: Result, corrected: Result, corrections: Corrections) -> Result:
+    """An earlier release's result, changed only in the numbers and outlines that were corrected."""
+    before = _measured_again(machine, Corrections(), False)[0].measurements
+    changed = {
+        name: each
+        for name, each in corrected.measurements.items()
+        if each != before[name]
+        and machine.measurements[name].absent_reason != NOT_IN_RELEASE.reason
+    }
+    regions = corrected.regions
+    if not corrections.tumour:
+        is_remeasured = not changed.keys().isdisjoint(("tumour_area", "margin_til_density"))
+        traced = set(RegionKind) - {RegionKind.TUMOUR} if is_remeasured else {RegionKind.IGNORE}
+        regions = (
+            *(each for each in machine.regions if each.kind not in traced),
+            *(each for each in corrected.regions if each.kind in traced),
+        )
+    return replace(corrected, measurements={**machine.measurements, **changed}, regions=regions)
 
 
 def _check_drawn(aggregates: dict[int, Aggregate], found: int, maps: Maps) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from typing import Any
 
 import shapely
 
@@ -11,13 +12,14 @@ from appliance.domain.cells import Cells
 from appliance.domain.errors import Cause
 from appliance.domain.geometry import Rgb
 from appliance.domain.maps import Maps
-from appliance.domain.measurements import Measurement
+from appliance.domain.measurements import Absent, Measurement
 from appliance.domain.predictions import Prediction
 from appliance.domain.regions import Region, RegionKind, Tls
 from appliance.domain.slide import Clinical, SlideInfo
 from appliance.domain.thresholds import Thresholds
 
 DISCLAIMER = "LymphLens is not a cleared medical device."
+NOT_IN_RELEASE = Absent("The release that analysed this slide did not measure it.")
 
 
 class Status(StrEnum):
@@ -50,6 +52,14 @@ class Quality:
     artefact_mm2: Mapping[str, float] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class EarlierRelease:
+    """The release that made a stored result, with the thresholds that it stated."""
+
+    software: str
+    thresholds: Mapping[str, Any]
+
+
 @dataclass(frozen=True, eq=False)
 class Result:
     slide: SlideInfo
@@ -73,6 +83,8 @@ class Result:
     """Of the largest TLS, by their numbers."""
     source: str | None = None
     """For a DICOM slide, the header of its finest level, as DICOM JSON."""
+    earlier: EarlierRelease | None = None
+    """None for this release's own. An earlier one's outlines are never traced again."""
 
     @property
     def status(self) -> Status:

@@ -116,7 +116,7 @@ def read_result(folder: Path, kinds: Collection[RegionKind] = tuple(RegionKind))
         analysed_at=summary.analysed_at,
         quality=summary.quality,
         models=summary.models,
-        thresholds=summary.thresholds,
+        thresholds=summary.as_thresholds(),
         timings=summary.timings,
         measurements=summary.as_measurements(),
         tls=read_tls(folder, summary),
@@ -130,6 +130,7 @@ def read_result(folder: Path, kinds: Collection[RegionKind] = tuple(RegionKind))
             for file in folder.glob(f"{CLOSE_UPS}/tls-*.jpg")
         },
         source=source.read_text("utf-8") if source.exists() else None,
+        earlier=summary.earlier,
     )
 
 

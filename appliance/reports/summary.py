@@ -5,16 +5,26 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel, ValidationError, field_validator
 
 import appliance
 from appliance.domain.edition import Edition
-from appliance.domain.measurements import Measurement
+from appliance.domain.measurements import CATALOGUE, Measurement
 from appliance.domain.predictions import Prediction
 from appliance.domain.regions import Location, Tls
-from appliance.domain.result import DISCLAIMER, ModelUsed, Quality, Result, Status
+from appliance.domain.result import (
+    DISCLAIMER,
+    NOT_IN_RELEASE,
+    EarlierRelease,
+    ModelUsed,
+    Quality,
+    Result,
+    Status,
+)
 from appliance.domain.slide import Clinical, SlideInfo
 from appliance.domain.thresholds import Thresholds
+
+SOFTWARE = f"LymphLens {appliance.__version__}"
 
 
 @dataclass(frozen=True)
@@ -71,7 +81,8 @@ class TlsRow:
 
 class Summary(BaseModel, frozen=True):
     schema_version: Literal[1] = 1
-    software: str = f"LymphLens {appliance.__version__}"
+    software: str = SOFTWARE
+    """The release that analysed the slide."""
     notice: str = DISCLAIMER
     status: Status
     analysed_at: datetime
@@ -79,17 +90,34 @@ class Summary(BaseModel, frozen=True):
     clinical: Clinical
     quality: Quality
     models: tuple[ModelUsed, ...]
-    thresholds: Thresholds
+    thresholds: Mapping[str, Any]
     timings: Mapping[str, float]
     measurements: Mapping[str, Value]
     predictions: Mapping[str, Prediction]
     tls: tuple[TlsRow, ...]
 
-    @field_validator("thresholds", mode="before")
+    @field_validator("measurements")
     @classmethod
-    def _as_measured(cls, stored: Any) -> Any:
-        """A result that states no reach had none. Correcting it must not redraw its tumour."""
-        return {"tumour_reach_um": 0} | stored if isinstance(stored, dict) else stored
+    def _with_later_ones(cls, stored: Mapping[str, Value]) -> Mapping[str, Value]:
+        """What the catalogue has gained since the result was stored is absent."""
+        return {
+            name: stored.get(name) or Value.of(Measurement.of(name, NOT_IN_RELEASE))
+            for name in CATALOGUE
+        }
+
+    @property
+    def earlier(self) -> EarlierRelease | None:
+        reasons = {each.absent_reason for each in self.measurements.values()}
+        is_own = self.software == SOFTWARE and NOT_IN_RELEASE.reason not in reasons
+        return None if is_own else EarlierRelease(self.software, self.thresholds)
+
+    def as_thresholds(self) -> Thresholds:
+        """Those that this release still has and allows, and its defaults for the rest."""
+        try:
+            return Thresholds.model_validate(self.thresholds)
+        except ValidationError as error:
+            retired = {problem["loc"][0] for problem in error.errors()}
+            return Thresholds(**{k: v for k, v in self.thresholds.items() if k not in retired})
 
     def as_released(self, edition: Edition) -> "Summary":
         """Without the estimates that may not leave with this edition."""
@@ -107,14 +135,16 @@ class Summary(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, result: Result) -> "Summary":
+        release = result.earlier or EarlierRelease(SOFTWARE, result.thresholds.model_dump())
         return cls(
+            software=release.software,
             status=result.status,
             analysed_at=result.analysed_at,
             slide=result.slide,
             clinical=result.clinical,
             quality=result.quality,
             models=result.models,
-            thresholds=result.thresholds,
+            thresholds=release.thresholds,
             timings=result.timings,
             measurements={name: Value.of(each) for name, each in result.measurements.items()},
             predictions=result.predictions,

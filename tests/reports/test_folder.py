@@ -63,15 +63,6 @@ def test_a_result_can_be_recomputed_from_its_folder_without_the_pixels(written, 
     assert again.measurements == stored.measurements == synthetic_result.measurements
 
 
-def test_a_result_that_states_no_tumour_reach_is_recomputed_without_one(tmp_path, synthetic_result):
-    """Releases up to 0.2.0 wrote none, and rejecting a TLS there must leave the tumour as it is."""
-    write_result(synthetic_result, tmp_path)
-    summary = json.loads((tmp_path / "result.json").read_text())
-    assert summary["thresholds"].pop("tumour_reach_um") > 0
-    (tmp_path / "result.json").write_text(json.dumps(summary))
-    assert read_result(tmp_path).thresholds.tumour_reach_um == 0
-
-
 @pytest.mark.parametrize("count", [0, 100, 250])
 def test_cells_survive_any_number_of_batches(synthetic_result, tmp_path, monkeypatch, count):
     monkeypatch.setattr("appliance.reports.parquet.ROWS_AT_ONCE", 100)

@@ -57,7 +57,8 @@ class Evidence:
     @property
     def machine(self) -> Result:
         """Without the outlines that `measure` can trace again."""
-        return self.kept("machine", lambda: files.read_result(self.folder, [RegionKind.LYMPH_NODE]))
+        kinds = list(RegionKind) if self.summary.earlier else [RegionKind.LYMPH_NODE]
+        return self.kept("machine", lambda: files.read_result(self.folder, kinds))
 
     def revised(self, corrections: Corrections) -> tuple[Result, Findings]:
         findings = corrections.findings
