@@ -66,7 +66,7 @@ def labels(drawing, tmp_path_factory):
 def test_a_sites_labels_give_a_cell_pack_that_can_be_scored_and_activated(
     labels, tmp_path, small_rgb
 ):
-    run("train", "cells", labels, "--out", tmp_path / "pack", "--steps", 100, "--version", "own")
+    run("train", "cells", labels, "--out", tmp_path / "pack", "--steps", 160, "--version", "own")
     scores = dict(
         line.rsplit(maxsplit=1)
         for line in run("models", "evaluate", labels, "--pack", tmp_path / "pack").splitlines()

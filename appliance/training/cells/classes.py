@@ -67,6 +67,7 @@ class TissueLabel(IntEnum):
     MOSTLY_TUMOUR = 7
     TUMOUR_OR_STROMA = 8
     BENIGN = 9
+    LYMPHOID = 10
 
 
 TISSUE_LIKELIHOODS = np.array(
@@ -76,10 +77,11 @@ TISSUE_LIKELIHOODS = np.array(
         (0.05, 0, 1, 0),
         (1, 0, 0.05, 0),
         (0, 0, 0.02, 1),
-        (1, 0, 1, 0.5),
+        (1, 0, 1, 0.9),
         (1, 1, 0, 0),
         (0.01, 1, 0.3, 0.3),
         (0.03, 1, 0.7, 0.5),
+        (1, 0, 0.5, 0),
         (1, 0, 0.5, 0),
     ],
     np.float32,
@@ -91,3 +93,4 @@ CELLS_IN_TISSUE = np.array(
     np.float32,
 )
 """What the place of an unlabelled nucleus says about it: a row for each `Compartment`."""
+CELLS_IN_LYMPHOID_TISSUE = np.array((1, 0.01, 0.08, 0.25, 0.1), np.float32)

@@ -16,7 +16,7 @@ from appliance.training.loop import Schedule, optimise, training_device
 LEARNING_RATE, TEACHER_RATE = 4e-3, 2e-3
 TEACHER_STEPS = 0.35
 """For each step of the network that it teaches."""
-CROPS_ON_GPU, CROPS_ON_CPU = 16, 3
+CROPS_ON_GPU, CROPS_ON_CPU = 16, 6
 
 
 def fit_network(

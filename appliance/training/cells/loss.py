@@ -8,6 +8,7 @@ from appliance.domain.cells import TIL_KINDS
 from appliance.training.cells.batches import Batch
 from appliance.training.cells.classes import (
     CELL_CLASSES,
+    CELLS_IN_LYMPHOID_TISSUE,
     CELLS_IN_TISSUE,
     NUCLEUS_LIKELIHOODS,
     TISSUE_LIKELIHOODS,
@@ -27,6 +28,8 @@ CENTRE_WEIGHT = 12.0
 """The centre loss is a mean over pixels, most of them empty, so it needs lifting."""
 PLACE_WEIGHT, PLAIN_TIL = 0.25, 0.75
 """A nucleus's place counts this much beside a label, and not at all against so likely a TIL."""
+LYMPHOID_WEIGHT = 3.0
+"""Tissue that is labelled lymphoid says more of its nuclei than a predicted class does."""
 MISLABELLED = 0.005
 """The least likelihood of any class, so that one wrong label cannot outweigh many right ones."""
 TEACHER_WEIGHT, AGREEMENT_WEIGHT, DRIFT_WEIGHT = 1.5, 2.0, 1.0
@@ -42,6 +45,7 @@ class CellLoss:
             torch.from_numpy(table).to(device)
             for table in (NUCLEUS_LIKELIHOODS, TISSUE_LIKELIHOODS, CELLS_IN_TISSUE)
         )
+        self._of_lymphoid = torch.from_numpy(CELLS_IN_LYMPHOID_TISSUE).to(device)
         self._is_til = torch.tensor([kind in TIL_KINDS for kind in CELL_CLASSES], device=device)
 
     def from_labels(self, batch: Batch) -> Tensor:
@@ -52,12 +56,14 @@ class CellLoss:
         )
         xy, peak = _peaks(answer.centres.detach())
         logits = self._network.describe(answer, xy)[0]
-        tissue = sample(answer.tissue.detach().softmax(dim=1), xy / batch.plain.shape[1])
+        shares = xy / batch.plain.shape[1]
+        expected = sample(answer.tissue.detach().softmax(dim=1), shares) @ self._of_place
+        is_lymphoid = sample((batch.tissue_label == TissueLabel.LYMPHOID)[:, None], shares) > 0.5
+        misfit = _misfit(logits, torch.where(is_lymphoid, self._of_lymphoid, expected))
         doubtful = self._til_odds(logits.detach()).sigmoid() < PLAIN_TIL
         unlabelled = batch.centres_known.float().mean(dim=(1, 2))[:, None] < 0.2
-        by_place = _per_crop(
-            _misfit(logits, tissue @ self._of_place) * doubtful, (peak > 0) & unlabelled
-        )
+        weight = torch.where(is_lymphoid[..., 0], LYMPHOID_WEIGHT, doubtful)
+        by_place = _per_crop(misfit * weight, (peak > 0) & unlabelled)
         return self._labelled(answer, batch) + PLACE_WEIGHT * by_place
 
     def from_teacher(self, teacher: CellModel, batch: Batch) -> Tensor:

@@ -74,9 +74,8 @@ class CellModel(nn.Module):
         self.stem = convolution(3, by4 // 2, kernel=4, stride=2)
         self.down4 = stage(by4 // 2, by4)
         self.down8 = stage(by4, by8, depth=2)
-        self.down16 = nn.Sequential(
-            convolution(by8, by16, stride=2), *(WideResidual(by16, 3 * by16 // 2) for _ in range(2))
-        )
+        self.down16 = stage(by8, by16, depth=3)
+        self.down16.extend([WideResidual(by16, 2 * by16) for _ in range(2)])
         self.up8 = Merge(by16, by8)
         self.up4 = Merge(by8, by4)
         self.centres = nn.Conv2d(by4, CENTRE_STRIDE**2, 1)
@@ -119,7 +118,7 @@ class CellNetwork(CellModel):
     """The network that is shipped."""
 
     def __init__(self) -> None:
-        super().__init__((32, 64, 192), EVIDENCE_CHANNELS)
+        super().__init__((32, 64, 96), EVIDENCE_CHANNELS)
 
 
 def normalised(rgb: Tensor) -> Tensor:

@@ -18,8 +18,8 @@ MOST_FIELDS_PER_LABEL = 60
 """About 9 mm² of each class from a slide. More adds little, and every field is held in memory."""
 REGION_LABELS = {
     RegionKind.NON_TUMOUR: TissueLabel.BENIGN,
-    RegionKind.LYMPH_NODE: TissueLabel.BENIGN,
-    RegionKind.TLS: TissueLabel.BENIGN,
+    RegionKind.LYMPH_NODE: TissueLabel.LYMPHOID,
+    RegionKind.TLS: TissueLabel.LYMPHOID,
     RegionKind.STROMA: TissueLabel.STROMA,
     RegionKind.NECROSIS: TissueLabel.NECROSIS,
     RegionKind.EPITHELIUM: TissueLabel.TUMOUR,

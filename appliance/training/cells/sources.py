@@ -81,6 +81,8 @@ SOURCES = {
     "atlas_tissue": _atlas(0.17),
     "atlas_nuclei": _atlas(0.17),
     "atlas_benign": _atlas(0.2),
+    "atlas_necrosis": _atlas(0.05),
+    "atlas_lymphoid": _atlas(0.04),
     "atlas_unlabelled": _atlas(0.12),
     "synthetic": Source(
         0.012,

@@ -11,9 +11,9 @@ class Teacher(CellModel):
     """A wider cell network that also sees what DINOv2 makes of the image."""
 
     def __init__(self) -> None:
-        super().__init__((48, 96, 192), evidence_channels=64)
+        super().__init__((48, 96, 128), evidence_channels=64)
         self.encoder = Dinov2()
-        self.from_encoder = convolution(WIDTH, 192, 1)
+        self.from_encoder = convolution(WIDTH, 128, 1)
 
     def features(self, rgb: Tensor) -> list[Tensor]:
         return self.pyramid(self.stem(normalised(rgb)), self.from_encoder(self.encoder(rgb)))
