@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PUBLIC_DATA ?= ../shared/data
 export PUBLIC_DATA
 
-.PHONY: demo test lint accuracy tls-study workbench benchmark benchmark-service check-install \
+.PHONY: demo test test-quick lint accuracy tls-study workbench benchmark benchmark-service check-install \
 	dossier fault-run check-image check-chart \
 	models cells-model compartments-model tls-model predictors
 
@@ -13,6 +13,9 @@ demo: .venv/base
 
 test: .venv/dev
 	$(BIN)/pytest
+
+test-quick: .venv/dev
+	$(BIN)/pytest -m quick
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from appliance.domain.result import Result
     from appliance.domain.settings import Settings
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Cells",
     "LymphLensError",

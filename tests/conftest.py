@@ -8,16 +8,34 @@ from hypothesis import settings
 import appliance
 from appliance.domain.geometry import Spacing
 from appliance.domain.settings import load_settings
-from appliance.service.site import open_site
+from appliance.service.store.site import open_site
 from appliance.slides.synthetic.drawing import UM_PER_PX, draw_section
 from appliance.slides.synthetic.writing import write_series
-from tests import peers
-from tests.lab import Lab
-from tests.needs import program, require
-from validation.data import DATA
+from testkit import peers
+from testkit.lab import Lab
+from testkit.needs import program, require
+from testkit.places import DATA
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+QUICK = (
+    "tests/domain/",
+    "tests/slides/",
+    "tests/reports/test_earlier_results.py",
+    "tests/reports/test_folder.py",
+    "tests/analysis/test_measuring.py",
+    "tests/analysis/test_revising.py",
+    *(f"tests/service/test_{name}.py" for name in ("cases", "identity", "intake")),
+)
+OUTSIDE = {"data", "fhir", "postgres", "validate_fhir"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.startswith(QUICK) and OUTSIDE.isdisjoint(item.fixturenames):
+            item.add_marker(pytest.mark.quick)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -78,6 +96,12 @@ def validate_fhir():
 def fhir():
     with peers.medplum() as client:
         yield client
+
+
+@pytest.fixture
+def front(fhir):
+    with peers.Front(fhir) as front:
+        yield front
 
 
 @pytest.fixture(scope="session")

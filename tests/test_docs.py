@@ -1,5 +1,5 @@
-from validation.data import ROOT
-from validation.reference import pages
+from testkit.places import ROOT
+from testkit.reference import pages
 
 
 def test_the_reference_pages_say_what_the_code_does():

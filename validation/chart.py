@@ -12,9 +12,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from appliance.domain.settings import load_settings
-from appliance.service.running import check_exposure
-from tests.needs import eventually, free_port
-from tests.peers import certificate, daemon
+from appliance.service.runtime.running import check_exposure
+from testkit.needs import eventually, free_port
+from testkit.peers import certificate, daemon
 from validation.data import ROOT
 
 CHART = ROOT / "helm"

@@ -14,14 +14,14 @@ from statistics import median
 import numpy as np
 from sqlalchemy import insert
 
-from appliance.service.database import now
-from appliance.service.lifecycle import State
-from appliance.service.tables import SlideRecord
-from tests.browser import chromium, sign_in
-from tests.needs import eventually
-from tests.served import Served
+from appliance.service.store.database import now
+from appliance.service.store.lifecycle import State
+from appliance.service.store.tables import CaseRecord, Job, SlideRecord
+from testkit.browser import chromium, sign_in
+from testkit.mosaic import mosaic
+from testkit.needs import eventually
+from testkit.served import Served
 from validation.data import BUILD, DATA
-from validation.mosaic import mosaic
 from validation.targets import report
 
 STORED, RESECTION_MM, LEAST_CELLS = 100_000, 19, 3_000_000
@@ -39,27 +39,30 @@ FIRST_VIEW = """() => {
 PANEL = "() => document.querySelector('.st-key-panel .ll-tiles')?.innerText"
 
 
+def columns(record):
+    return {column.name: getattr(record, column.name) for column in record.__table__.columns}
+
+
 def fill_store(service, like):
-    """Copies of one row, three to a case, most of them signed."""
-    row = {column.name: getattr(like, column.name) for column in SlideRecord.__table__.columns}
-    rows = []
+    """Copies of one slide, three to a case, most of them signed."""
+    cases = {}
+    slides = []
     for number in range(STORED):
-        accession, moment = f"S{number // 3:06}", now() - timedelta(minutes=number // 3 + 600)
-        own = {
-            "id": str(number),
-            "accession": accession,
-            "case_id": accession,
-            "label": f"{accession}-{number % 3}",
-        }
-        signed = {"status": "FINAL", "is_changed": False} if number > 300 else {}
-        rows.append(
-            row
-            | own
-            | signed
-            | {"search": own["label"].lower(), "received_at": moment, "case_at": moment}
+        accession = f"S{number // 3:06}"
+        label = f"{accession}-{number % 3}"
+        moment = now() - timedelta(minutes=number // 3 + 600)
+        signed = (
+            {"status": "FINAL", "is_changed": False, "to_review": False} if number > 300 else {}
         )
+        case = {"id": accession, "accession": accession, "arrived_at": moment, "slide_count": 3}
+        cases[accession] = columns(like.case) | case | signed
+        own = {"id": str(number), "series": str(number), "case_id": accession, "label": label}
+        times = {"received_at": moment, "case_at": moment}
+        slides.append(columns(like) | own | times | signed | {"search": label.lower()})
     with service.site.database.writing() as session:
-        session.execute(insert(SlideRecord), rows)
+        session.execute(insert(CaseRecord), list(cases.values()))
+        session.execute(insert(SlideRecord), slides)
+        session.execute(insert(Job), [columns(like.job) | {"slide_id": s["id"]} for s in slides])
 
 
 def until(page, act, condition, argument=None):
@@ -136,7 +139,7 @@ def analysed(service, folder):
 
     def new():
         return [
-            s for s in service.worklist.page() if s.id not in before and s.report
+            s for s in service.worklist.page() if s.id not in before and s.analysis
         ] or time.sleep(1)
 
     return eventually(new, 900)[0]
@@ -155,9 +158,12 @@ def main():
         resection = analysed(service, mosaic("20x", RESECTION_MM))
         fill_store(service, biopsy)
         runs["large"] = measure(service, resection)
-        started, revision = time.perf_counter(), service.worklist.slide(resection.id).revision
+        started, revision = (
+            time.perf_counter(),
+            service.worklist.case(resection.case_id)[0].revision,
+        )
         service.client("pathologist").post(
-            f"/api/slides/{resection.id}/sign", json={"revision": revision}
+            f"/api/cases/{resection.case_id}/sign", json={"revision": revision}
         ).raise_for_status()
         figures = {
             "cells": resection.headlines["cell_count"],

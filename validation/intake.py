@@ -13,14 +13,14 @@ from pathlib import Path
 from sqlalchemy import func, select
 
 from appliance.domain.geometry import Box, Spacing
-from appliance.service.lifecycle import State
-from appliance.service.tables import SlideFile
+from appliance.service.store.lifecycle import State
+from appliance.service.store.tables import SlideFile
 from appliance.slides.synthetic.writing import TILE_PX, level_dataset
-from tests.dicom_forms import frames_of, level, save
-from tests.lab import BLANK
-from tests.needs import eventually
-from tests.peers import storescu
-from tests.served import Served
+from testkit.dicom_forms import frames_of, level, save
+from testkit.lab import BLANK
+from testkit.needs import eventually
+from testkit.peers import storescu
+from testkit.served import Served
 from validation.data import BUILD, DATA
 from validation.targets import report, timed
 

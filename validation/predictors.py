@@ -101,7 +101,7 @@ def main():
     parser.add_argument("--out", type=Path, default=BUILD / "predictors")
     out, path = parser.parse_args().out, tcga_table()
     table = pd.read_csv(path, index_col="patient")
-    for histology in Histology:
+    for histology in (Histology.LUAD, Histology.LUSC):
         cohort = load_cohort(
             path, None, Selection(histology=histology, specimen=SpecimenType.RESECTION)
         )

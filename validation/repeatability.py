@@ -24,9 +24,9 @@ from appliance.slides.plain import ArrayLevel
 from appliance.slides.slide import BLANK, shrink
 from appliance.slides.synthetic.writing import tiles_of
 from appliance.training.tls.scoring import match
-from validation.containers import Tiles, write_dicom
+from testkit.containers import Tiles, write_dicom
+from testkit.mosaic import jpeg, jpeg_2000
 from validation.data import BUILD, DATA
-from validation.mosaic import jpeg, jpeg_2000
 from validation.targets import own_folder, report
 
 SLIDES = ("lung-squamous-40x", "colon-follicle", "lung-squamous-20x", "kidney-aggregates")

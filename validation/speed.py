@@ -17,22 +17,22 @@ from appliance.analysis.pipeline import current_analyser
 from appliance.analysis.slide_features import slide_features
 from appliance.analysis.tiling import Crew
 from appliance.analysis.tissue import survey_slide
-from appliance.domain.edition import Edition
 from appliance.domain.feature_options import Family, FeatureOptions
 from appliance.domain.geometry import Box
 from appliance.domain.settings import load_settings
+from appliance.domain.version import VersionInfo
 from appliance.inference.manifests import Task
 from appliance.inference.network import CPU, open_session
 from appliance.reports.dicom.objects import write_objects
 from appliance.reports.fhir.bundle import transaction
-from appliance.reports.folder import CELLS, DICOM, REGIONS, read_result
-from appliance.reports.geojson import write_regions
-from appliance.reports.parquet import write_cells
 from appliance.reports.pdf.page import Page
+from appliance.results.files import CELLS, DICOM, REGIONS, read_result
+from appliance.results.geojson import write_regions
+from appliance.results.parquet import write_cells
 from appliance.slides.opening import open_slide
 from appliance.training.freeze import export
+from testkit.mosaic import mosaic
 from validation.data import BUILD, DATA
-from validation.mosaic import mosaic
 from validation.targets import report, timed
 
 SETTINGS = load_settings(device="cpu")
@@ -126,7 +126,7 @@ def in_python(name, path):
 
 def outputs(name):
     """Each format by itself, in a warm process."""
-    result, edition, folder = read_result(OUT / name), Edition(), OUT / "formats"
+    result, edition, folder = read_result(OUT / name), VersionInfo(), OUT / "formats"
     folder.mkdir(exist_ok=True)
     formats = {
         "Parquet": lambda: write_cells(result.cells, folder / CELLS),

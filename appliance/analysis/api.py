@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from appliance.analysis.cells import find_cells
-from appliance.analysis.exhibits import with_exhibits
+from appliance.analysis.close_ups import with_close_ups
 from appliance.analysis.pipeline import current_analyser
 from appliance.analysis.tiling import Crew
 from appliance.domain.cells import Cells
@@ -41,7 +41,7 @@ def analyze(
     )
     with open_slide(path, mpp) as slide:
         result = current_analyser(_settings(settings, device)).analyse(slide, clinical, progress)
-        return with_exhibits(result, slide)
+        return with_close_ups(result, slide)
 
 
 def detect_cells(

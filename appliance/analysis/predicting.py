@@ -1,47 +1,104 @@
 """Estimates from a finished result. Outside its domain a predictor abstains, and says why."""
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from appliance.analysis.measuring import tls_level
+from appliance.analysis.revising import measured_again
 from appliance.analysis.tiling import Crew
 from appliance.domain.choices import Histology
+from appliance.domain.corrections import Corrections
 from appliance.domain.feature_options import Family
-from appliance.domain.measurements import CATALOGUE, Measurement
+from appliance.domain.measurements import CATALOGUE, Absent, Measurement
+from appliance.domain.pooling import pooled
 from appliance.domain.predictions import ALWAYS_REPORTED, Driver, Endpoint, Prediction
 from appliance.domain.result import ModelUsed, Result
-from appliance.domain.slide import Clinical
+from appliance.domain.slide import LUNG, Clinical
 from appliance.inference.manifests import PredictorManifest
 from appliance.inference.predictor import Predictor
 from appliance.inference.registry import Registry
 
 DRIVERS_SHOWN = 5
+OF_LUNG_CANCER = ("immune_phenotype", "inflamed_tile_percentage")
+OTHER_CANCER = Absent(
+    "Phenotypes and estimates hold only for non-small-cell carcinoma in the lung."
+)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What an estimate is made for: one slide, or the slides that count in a case."""
+
+    clinical: Clinical
+    measurements: Mapping[str, Measurement]
+    models: tuple[ModelUsed, ...]
+    slides: Callable[[], Iterable[Result]]
+    """Called only for a predictor that needs features, since it reads the cells."""
+    is_held: bool = False
 
 
 class Predictors:
+    """The active predictors, loaded."""
+
     def __init__(self, registry: Registry) -> None:
         self._loaded = {slot: Predictor.load(pack) for slot, pack in registry.predictors().items()}
 
     def applied(self, result: Result, clinical: Clinical, crew: Crew) -> Result:
         """The result with all that depends on the clinical facts, which may come much later."""
-        result = replace(result, clinical=clinical, models=image_models(result.models))
-        predictions, models = {}, list(result.models)
+        known = result.measurements if clinical.is_other_cancer else with_phenotype(result)
+        measurements = given_facts(known, clinical)
+        models = image_models(result.models)
+        subject = Subject(
+            clinical, measurements, models, lambda: [result], bool(result.quality.hold)
+        )
+        predictions, used = self.estimates(subject, crew)
+        return replace(
+            result,
+            clinical=clinical,
+            measurements=measurements,
+            predictions=predictions,
+            models=(*models, *used),
+        )
+
+    def estimates(
+        self, subject: Subject, crew: Crew
+    ) -> tuple[dict[str, Prediction], list[ModelUsed]]:
+        """Each estimate or the reason why there is none, and the predictors that were asked."""
+        predictions: dict[str, Prediction] = {}
+        used = []
+        histology = None if subject.clinical.is_other_cancer else subject.clinical.histology
         for endpoint in Endpoint:
             own = {h: predictor for (e, h), predictor in self._loaded.items() if e == endpoint}
-            if predictor := own.get(clinical.histology) if clinical.histology else None:
-                predictions[endpoint.value] = _predict(predictor, result, crew)
-                models.append(predictor.used)
+            if predictor := own.get(histology) if histology else None:
+                predictions[endpoint.value] = _predict(predictor, subject, crew)
+                used.append(predictor.used)
             elif own or endpoint in ALWAYS_REPORTED:
-                predictions[endpoint.value] = Prediction(endpoint, None, _no_predictor(result, own))
-        measurements = dict(result.measurements)
-        if isinstance(density := measurements["tls_density"].value, float):
-            measurements["tls_level"] = Measurement.of("tls_level", tls_level(density, clinical))
-        return replace(
-            result, measurements=measurements, predictions=predictions, models=tuple(models)
-        )
+                reason = _no_predictor(subject, own)
+                predictions[endpoint.value] = Prediction(endpoint, None, reason)
+        return predictions, used
+
+
+def given_facts(known: Mapping[str, Measurement], clinical: Clinical) -> dict[str, Measurement]:
+    """The measurements, with those that hold only for some cases set by the clinical facts."""
+    measurements = dict(known)
+    if isinstance(density := measurements["tls_density"].value, int | float):
+        in_lung = replace(clinical, site=None) if clinical.site == LUNG else clinical
+        measurements["tls_level"] = Measurement.of("tls_level", tls_level(density, in_lung))
+    for name in OF_LUNG_CANCER if clinical.is_other_cancer else ():
+        if measurements[name].value is not None:
+            measurements[name] = Measurement.of(name, OTHER_CANCER)
+    return measurements
+
+
+def with_phenotype(result: Result) -> Mapping[str, Measurement]:
+    """An uncorrected result's measurements, with those that `given_facts` once withheld."""
+    if result.measurements["immune_phenotype"].absent_reason != OTHER_CANCER.reason:
+        return result.measurements
+    again = measured_again(result, Corrections(), outlined=False)[0].measurements
+    return {**result.measurements, **{name: again[name] for name in OF_LUNG_CANCER}}
 
 
 def image_models(models: Iterable[ModelUsed]) -> tuple[ModelUsed, ...]:
@@ -53,15 +110,17 @@ def measured_with(models: Iterable[ModelUsed]) -> str:
     return " ".join(f"{model.task}@{model.version}" for model in image_models(models))
 
 
-def _no_predictor(result: Result, others: Mapping[Histology, Predictor]) -> str:
-    if result.quality.hold:
+def _no_predictor(subject: Subject, others: Mapping[Histology, Predictor]) -> str:
+    if subject.is_held:
         return "The slide is held."
-    if others and result.clinical.histology is None:
+    if subject.clinical.is_other_cancer:
+        return OTHER_CANCER.reason
+    if others and subject.clinical.histology is None:
         return "The histology is not stated."
     return "No predictor is installed for this histology."
 
 
-def _predict(predictor: Predictor, result: Result, crew: Crew) -> Prediction:
+def _predict(predictor: Predictor, subject: Subject, crew: Crew) -> Prediction:
     manifest = predictor.manifest
 
     def answer(value: float | None, reason: str | None = None) -> Prediction:
@@ -75,9 +134,9 @@ def _predict(predictor: Predictor, result: Result, crew: Crew) -> Prediction:
             manifest.validation,
         )
 
-    if reason := _outside_domain(manifest, result):
+    if reason := _outside_domain(manifest, subject):
         return answer(None, reason)
-    values = _inputs(manifest, result, crew)
+    values = _inputs(manifest, subject, crew)
     if reason := _out_of_range(manifest, values):
         return answer(None, reason)
     row = np.array([values[each.name] for each in manifest.inputs])
@@ -96,9 +155,10 @@ def _predict(predictor: Predictor, result: Result, crew: Crew) -> Prediction:
     )
 
 
-def _outside_domain(manifest: PredictorManifest, result: Result) -> str | None:
-    clinical, domain = result.clinical, manifest.domain
-    tumour = result.measurements["tumour_area"]
+def _outside_domain(manifest: PredictorManifest, subject: Subject) -> str | None:
+    clinical = subject.clinical
+    domain = manifest.domain
+    tumour = subject.measurements["tumour_area"]
     if not manifest.validation.beats_chance:
         return f"The predictor was no better than chance: {manifest.validation}."
     if clinical.specimen is None:
@@ -112,20 +172,24 @@ def _outside_domain(manifest: PredictorManifest, result: Result) -> str | None:
         return tumour.absent_reason
     if tumour.value < domain.min_tumour_mm2:
         return f"The tumour measures {tumour}; the predictor needs {domain.min_tumour_mm2:g} mm²."
-    if manifest.measured_with not in (None, measured_with(result.models)):
+    if manifest.measured_with not in (None, measured_with(subject.models)):
         return f"The predictor holds only for measurements by {manifest.measured_with}."
     return None
 
 
-def _inputs(manifest: PredictorManifest, result: Result, crew: Crew) -> dict[str, float]:
-    values = result.numbers()
-    if families := {
-        Family(each.name.split(".")[0]) for each in manifest.inputs if each.name not in CATALOGUE
-    }:
+def _inputs(manifest: PredictorManifest, subject: Subject, crew: Crew) -> dict[str, float]:
+    stated = ((name, each.value) for name, each in subject.measurements.items())
+    values = {name: value for name, value in stated if isinstance(value, int | float)}
+    if features := [each.name for each in manifest.inputs if each.name not in CATALOGUE]:
         # Loading the compiler takes a second, which a result without such a predictor is spared.
         from appliance.analysis.slide_features import slide_features
 
-        values |= slide_features(result, families, manifest.feature_options, crew)
+        families = {Family(name.split(".")[0]) for name in features}
+        slides = [
+            each.numbers() | slide_features(each, families, manifest.feature_options, crew)
+            for each in subject.slides()
+        ]
+        values |= {n: value for n in features if (value := pooled(n, slides)) is not None}
     return values
 
 

@@ -45,15 +45,16 @@ def revised(machine: Result, corrections: Corrections, outlined: bool) -> tuple[
 
     Tracing outlines takes most of the time, and is left out unless `outlined`.
     """
-    result, findings = _measured_again(machine, corrections, outlined)
+    result, findings = measured_again(machine, corrections, outlined)
     if machine.earlier is None:
         return result, findings
     return _with_stored(machine, result, corrections), findings
 
 
-def _measured_again(
+def measured_again(
     machine: Result, corrections: Corrections, outlined: bool
 ) -> tuple[Result, Findings]:
+    """Every number from the stored cells and maps, within an earlier release's own tumour bed."""
     maps = machine.maps
     left_out = [shape_of(points) for points in corrections.left_out]
     if left_out:
@@ -90,7 +91,7 @@ def _measured_again(
 
 def _with_stored(machine: Result, corrected: Result, corrections: Corrections) -> Result:
     """An earlier release's result, changed only in the numbers and outlines that were corrected."""
-    before = _measured_again(machine, Corrections(), False)[0].measurements
+    before = measured_again(machine, Corrections(), False)[0].measurements
     changed = {
         name: each
         for name, each in corrected.measurements.items()

@@ -65,18 +65,19 @@ def update(
     histology: HistologyOption = None,
     specimen: SpecimenOption = None,
     pretreated: Annotated[bool | None, typer.Option("--pretreated/--untreated")] = None,
+    site: Annotated[str | None, typer.Option(help="The organ that was sampled.")] = None,
     config: ConfigOption = None,
 ) -> None:
     """Set a result's clinical facts and renew its estimates, without reading the slide."""
     from appliance.analysis.predicting import Predictors
     from appliance.analysis.tiling import Crew
     from appliance.domain.settings import load_settings
-    from appliance.domain.slide import Clinical
+    from appliance.domain.slide import Clinical, organ
     from appliance.inference.registry import Registry
     from appliance.reports.folder import read_result, rewrite_reports
 
     settings, result = load_settings(config), read_result(folder)
-    clinical = Clinical(histology, specimen).over(result.clinical)
+    clinical = Clinical(histology, specimen, site=organ(site)).over(result.clinical)
     if pretreated is not None:
         clinical = replace(clinical, pretreated=pretreated)
     result = Predictors(Registry(settings.models)).applied(result, clinical, Crew(settings.threads))

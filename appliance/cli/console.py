@@ -16,7 +16,9 @@ from appliance.domain.choices import Device, Histology, SpecimenType
 from appliance.domain.errors import InputError, LymphLensError, SlideRefusedError
 from appliance.domain.progress import Progress
 
-FAILED, WRONG_USAGE, NOT_SCORED = 1, 2, 3
+FAILED = 1
+WRONG_USAGE = 2
+NOT_SCORED = 3
 
 ConfigOption: TypeAlias = Annotated[
     Path | None,

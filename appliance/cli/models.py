@@ -86,7 +86,7 @@ def embeddings(
 ) -> None:
     """Export each TLS's embedding, for clustering."""
     from appliance.reports.embeddings import write_embeddings
-    from appliance.reports.folder import read_summary
+    from appliance.results.files import read_summary
 
     print(f"{write_embeddings([read_summary(folder) for folder in results], out)} TLS written.")
 

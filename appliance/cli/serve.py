@@ -15,7 +15,7 @@ from appliance.domain.choices import Role
 
 if TYPE_CHECKING:
     from appliance.domain.settings import Settings
-    from appliance.service.layout import Layout
+    from appliance.service.store.folders import DataFolder
 
 PortOption: TypeAlias = Annotated[
     int | None, typer.Option(help="The port of the dashboard and the API; 8501 by default.")
@@ -66,7 +66,7 @@ def worker(
 ) -> None:
     """Analyse slides from the queue of a service on PostgreSQL, whose data folder it shares."""
     from appliance.domain.settings import load_settings
-    from appliance.service.running import work
+    from appliance.service.runtime.running import work
 
     settings = load_settings(config, data=data, metrics_port=metrics_port, device=device)
     _become_daemon(settings)
@@ -113,17 +113,19 @@ def demo(
 
 
 @contextmanager
-def _serving(settings: "Settings", first: str, roles: Collection[Role]) -> Iterator["Layout"]:
+def _serving(settings: "Settings", first: str, roles: Collection[Role]) -> Iterator["DataFolder"]:
     """The body runs once the service is up; then it serves until it is told to stop."""
     from appliance.dashboard.app import create_app
     from appliance.service.access.accounts import Accounts
-    from appliance.service.running import running
+    from appliance.service.runtime.running import running
 
     _become_daemon(settings)
     with running(settings) as process:
-        site, app = process.service.site, create_app(process.service)
+        site = process.service.site
+        app = create_app(process.service)
         yield site.layout
-        host, scheme = settings.host, "https" if settings.web.certificate else "http"
+        host = settings.host
+        scheme = "https" if settings.web.certificate else "http"
         lines = {
             "Inbox": site.layout.inbox,
             "DICOM": f"{settings.dicom.ae_title} at {settings.dicom.host}:{settings.dicom_port}",
@@ -139,7 +141,7 @@ def _serving(settings: "Settings", first: str, roles: Collection[Role]) -> Itera
 
 
 def _become_daemon(settings: "Settings") -> None:
-    from appliance.service.monitoring.logs import start_logging
+    from appliance.service.logs import start_logging
 
     start_logging(settings.log_format)
     # The server passes the signal on once it has stopped; exiting by exception stops the rest.

@@ -26,7 +26,7 @@ def selftest(
 ) -> None:
     """Check the models, device, storage, database, peers and a known answer, and keep a record."""
     from appliance.domain.settings import load_settings
-    from appliance.service.selftest import run_selftest
+    from appliance.service.runtime.selftest import run_selftest
 
     settings = load_settings(config, data=data, device=device)
     record = run_selftest(
@@ -51,13 +51,11 @@ def backup(
 ) -> None:
     """Save every report, signature, account and audit entry, while the service runs."""
     from appliance.domain.settings import load_settings
-    from appliance.service.access.audit import Action
-    from appliance.service.backup import back_up
-    from appliance.service.site import open_site
+    from appliance.service.store.backup import back_up
+    from appliance.service.store.site import open_site
 
-    with open_site(load_settings(config, data=data), must_exist=True) as site:
-        site.audit.record(operator(), Action.EXPORT, detail="backup")
-        print(f"Saved {back_up(site, file, with_slides)}.")
+    with open_site(load_settings(config, data=data), must_exist=True, migrate=False) as site:
+        print(f"Saved {back_up(site, file, with_slides, operator())}.")
 
 
 def restore(
@@ -67,8 +65,8 @@ def restore(
 ) -> None:
     """Fill an empty data folder and database from a backup."""
     from appliance.domain.settings import load_settings
-    from appliance.service import backup
-    from appliance.service.site import open_site
+    from appliance.service.store import backup
+    from appliance.service.store.site import open_site
 
     settings = load_settings(config, data=data)
     print(f"Restored {backup.restore(settings, file)}.")
@@ -81,9 +79,11 @@ def restore(
 def migrate(data: DataOption = None, config: ConfigOption = None) -> None:
     """Bring the database up to this release, as `serve` does when it starts."""
     from appliance.domain.settings import load_settings
-    from appliance.service.site import open_site
+    from appliance.service.cases.upgrade import upgrade_cases
+    from appliance.service.store.site import open_site
 
-    with open_site(load_settings(config, data=data)):
+    with open_site(load_settings(config, data=data)) as site:
+        upgrade_cases(site)
         print("The database is up to date.")
 
 

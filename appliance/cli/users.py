@@ -43,7 +43,7 @@ def add(
     config: ConfigOption = None,
 ) -> None:
     """Add an account, and print its one-time password or its token."""
-    with _accounts(data, config, must_exist=False) as accounts:
+    with _accounts(data, config, may_create=True) as accounts:
         accounts.add(name, set(roles), full_name)
         print(accounts.new_token(name, days) if machine else accounts.reset_password(name))
 
@@ -96,11 +96,14 @@ def enable(name: Name, data: DataOption = None, config: ConfigOption = None) -> 
 
 @contextmanager
 def _accounts(
-    data: Path | None, config: Path | None, must_exist: bool = True
+    data: Path | None, config: Path | None, may_create: bool = False
 ) -> Iterator["Accounts"]:
+    """A new site is made only in a folder that was named, never in the default one."""
     from appliance.domain.settings import load_settings
     from appliance.service.access.accounts import Accounts
-    from appliance.service.site import open_site
+    from appliance.service.store.site import open_site
 
-    with open_site(load_settings(config, data=data), must_exist) as site:
+    settings = load_settings(config, data=data)
+    is_named = "data" in settings.model_fields_set
+    with open_site(settings, must_exist=not (may_create and is_named)) as site:
         yield Accounts(site, operator())

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from appliance.domain.errors import InputError
 from appliance.domain.measurements import CATALOGUE, Unit
 from appliance.domain.predictions import Interval
-from appliance.reports.folder import SUMMARY, read_summary
-from appliance.reports.summary import Summary
+from appliance.results.files import SUMMARY, read_summary
+from appliance.results.summary import Summary
 from appliance.tables.reading import Table, key, read_table
 from appliance.tables.values import numbers
 
@@ -23,7 +23,8 @@ Pairs: TypeAlias = NDArray[np.float64]
 """A row per slide, and two readings of it."""
 
 SCORED = [name for name, each in CATALOGUE.items() if each.unit is not Unit.CATEGORY]
-LEAST_SLIDES, RESAMPLES = 10, 2000
+LEAST_SLIDES = 10
+RESAMPLES = 2000
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ class Agreement:
 def agreements(readings: Path, folders: Sequence[Path]) -> Iterator[Agreement]:
     """The machine against the readers' mean, and then each pair of readers, as the yardstick."""
     table = read_table(readings, _is_header, "a column slide, and one such as tls_count")
-    slides, results = table.column("slide"), _results(folders)
+    slides = table.column("slide")
+    results = _results(folders)
     readers = table.column("reader") if table.find("reader") else ["reader"] * len(slides)
     rows: dict[tuple[str, str], int] = {}
     for row, (slide, reader) in enumerate(zip(slides, readers, strict=True)):
@@ -59,7 +61,8 @@ def agreements(readings: Path, folders: Sequence[Path]) -> Iterator[Agreement]:
         if rows.setdefault((key(normalize("NFKC", reader)), slide.casefold()), row) != row:
             table.reject("slide", row, "is scored twice by one `reader`")
     for name in filter(table.find, SCORED):
-        values, scores = _scores(table, name), defaultdict[str, dict[str, float]](dict)
+        values = _scores(table, name)
+        scores = defaultdict[str, dict[str, float]](dict)
         for (reader, slide), row in sorted(rows.items()):
             scores[reader] |= {} if np.isnan(values[row]) else {slide: values[row]}
         means = {
@@ -75,8 +78,11 @@ def agreements(readings: Path, folders: Sequence[Path]) -> Iterator[Agreement]:
 
 def icc(pairs: Pairs) -> NDArray[np.float64]:
     """Shrout and Fleiss's ICC(2,1), for absolute agreement, over the last two axes."""
-    count, sums, differences = pairs.shape[-2], pairs.sum(-1), pairs[..., 0] - pairs[..., 1]
-    slides, error = sums.var(-1, ddof=1) / 2, differences.var(-1, ddof=1) / 2
+    count = pairs.shape[-2]
+    sums = pairs.sum(-1)
+    differences = pairs[..., 0] - pairs[..., 1]
+    slides = sums.var(-1, ddof=1) / 2
+    error = differences.var(-1, ddof=1) / 2
     readers = count * differences.mean(-1) ** 2 / 2
     with np.errstate(invalid="ignore", divide="ignore"):
         return (slides - error) / (slides + error + 2 * (readers - error) / count)
@@ -117,8 +123,10 @@ def _compared(
     if len(pairs) < LEAST_SLIDES:
         return Agreement(name, between, len(pairs), unmeasured)
     resampled = pairs[np.random.default_rng(0).integers(0, len(pairs), (RESAMPLES, len(pairs)))]
-    own, differences = float(icc(pairs)), pairs[:, 0] - pairs[:, 1]
-    mean, spread = float(differences.mean()), 1.96 * float(differences.std(ddof=1))
+    own = float(icc(pairs))
+    differences = pairs[:, 0] - pairs[:, 1]
+    mean = float(differences.mean())
+    spread = 1.96 * float(differences.std(ddof=1))
     return Agreement(
         name,
         between,

@@ -15,7 +15,8 @@ from appliance.domain.errors import InputError
 from appliance.tables.reading import key
 from appliance.tables.values import numbers
 
-FDR, GSEA_FDR = 0.05, 0.1
+FDR = 0.05
+GSEA_FDR = 0.1
 FEWEST_PATIENTS = 10
 SET_SIZES = range(15, 501)
 
@@ -29,10 +30,8 @@ def read_matrix(path: Path, patients: pd.Index, report: Report) -> pd.DataFrame:
         .groupby(patient_ids(table))
         .mean()
     )
-    shared, unmatched = (
-        frame.index.intersection(patients),
-        frame.index.symmetric_difference(patients),
-    )
+    shared = frame.index.intersection(patients)
+    unmatched = frame.index.symmetric_difference(patients)
     if len(shared) < FEWEST_PATIENTS:
         raise InputError(f"Only {len(shared)} patients of {table.name} have an image score.")
     report.find(

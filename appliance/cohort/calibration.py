@@ -43,6 +43,7 @@ def calibrate(
         "inputs": inputs,
         "measured_with": cohort.measured_with,
     }
-    calibrated, folder = manifest.model_copy(update=changes), out / manifest.name
+    calibrated = manifest.model_copy(update=changes)
+    folder = out / manifest.name
     write_graph(folder / manifest.graph.file, pack.verified(manifest.graph))
     return write_pack(folder, calibrated, card(calibrated))

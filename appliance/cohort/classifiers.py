@@ -111,7 +111,8 @@ def fit_best(
 ) -> ProbabilityModel:
     """The pair with the best AUC in three folds of these patients, fitted on all of them."""
     pairs = list(itertools.product(grid.selectors, grid.classifiers))
-    margins, aucs = {pair: np.zeros(len(inputs)) for pair in pairs}, dict.fromkeys(pairs, 0.0)
+    margins = {pair: np.zeros(len(inputs)) for pair in pairs}
+    aucs = dict.fromkeys(pairs, 0.0)
     for train, test in (inner := folds(positive, sites, 3, grid.seed)):
         for pair, classifier in _fit_all(inputs.iloc[train], positive[train], grid):
             margins[pair][test] = classifier.margins(inputs.iloc[test])
@@ -120,7 +121,8 @@ def fit_best(
     ((_, classifier),) = _fit_all(
         inputs, positive, Grid([best[0]], [best[1]], grid.keep, grid.seed)
     )
-    centre, spread = margins[best].mean(), margins[best].std() or 1.0
+    centre = margins[best].mean()
+    spread = margins[best].std() or 1.0
     sigmoid = LogisticRegression().fit((margins[best][:, None] - centre) / spread, positive)
     slope = max(float(sigmoid.coef_[0, 0]), 0.01) / spread  # Never turn a useless model round.
     return ProbabilityModel(
@@ -132,7 +134,8 @@ def without_redundant(x: Floats) -> NDArray[np.intp]:
     """The columns left when each is dropped whose rank correlation with a kept one is too high."""
     ranks = rankdata(x, axis=0)
     ranks = (ranks - ranks.mean(axis=0)) / (ranks.std(axis=0) * np.sqrt(len(x)))
-    alike, keep = np.abs(ranks.T @ ranks) > REDUNDANT, np.ones(x.shape[1], bool)
+    alike = np.abs(ranks.T @ ranks) > REDUNDANT
+    keep = np.ones(x.shape[1], bool)
     for column in range(len(keep)):
         keep[column + 1 :] &= ~(keep[column] & alike[column, column + 1 :])
     return np.flatnonzero(keep)
@@ -158,7 +161,8 @@ def _fit_all(inputs: pd.DataFrame, positive: Mask, grid: Grid) -> Iterator[tuple
 def _balanced(
     x: NDArray[np.float32], positive: Mask, seed: int
 ) -> tuple[NDArray[Any], NDArray[Any]]:
-    y, rarer = positive.astype(int), min(positive.sum(), (~positive).sum())
+    y = positive.astype(int)
+    rarer = min(positive.sum(), (~positive).sum())
     smote = SVMSMOTE(
         k_neighbors=min(SMOTE_NEIGHBOURS, rarer - 1),
         m_neighbors=min(10, len(y) - 1),

@@ -142,7 +142,9 @@ def _high_tps(table: Table, column: str) -> list[float | None]:
         )
         if not found:
             raise ValueError(text)
-        sign, low, high = found[1], float(found[2]), float(found[3] or found[2])
+        sign = found[1]
+        low = float(found[2])
+        high = float(found[3] or found[2])
         low, high = (
             (0, high - (sign == "<") / 100)
             if sign[:1] in ("<", "≤")

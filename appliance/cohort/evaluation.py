@@ -74,7 +74,8 @@ def evaluate_pack(
     report = Report(f"Evaluation of {manifest.name}@{manifest.version}")
     if manifest.risk_groups:
         cohort, scores = scored(cohort.followed(min_days, max_years), predictor)
-        survival, risk = Survival.of(cohort.facts), scores.to_numpy()
+        survival = Survival.of(cohort.facts)
+        risk = scores.to_numpy()
         report.find(f"C-index {c_index(survival, risk)} in {len(cohort)} patients.")
         compare_groups(
             report, survival, risk > manifest.risk_groups.threshold, ("Low risk", "High risk")
@@ -102,7 +103,8 @@ def evaluate_marker(
     cohort = cohort.only(cohort.inputs[name].notna(), f"no {name}")
     if not len(cohort):
         raise InputError(f"No patient has both a follow-up and a value of {name}.")
-    values, survival = cohort.inputs[name].to_numpy(), Survival.of(cohort.facts)
+    values = cohort.inputs[name].to_numpy()
+    survival = Survival.of(cohort.facts)
     cut = float(np.median(values)) if cut is None else cut
     report = Report(f"Survival by {name}")
     compare_groups(report, survival, values > cut, (f"Up to {cut:g}", f"Above {cut:g}"))

@@ -22,7 +22,7 @@ from appliance.domain.progress import Progress, no_progress
 from appliance.domain.result import Result
 from appliance.domain.settings import Settings
 from appliance.domain.slide import Clinical, opaque_id
-from appliance.reports.folder import SUMMARY, read_result
+from appliance.results.files import SUMMARY, read_result
 from appliance.slides.dicom.header import read_header
 from appliance.slides.opening import open_slide
 from appliance.slides.vendor import SUFFIXES

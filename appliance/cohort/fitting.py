@@ -34,7 +34,10 @@ from appliance.inference.packs import Pack
 
 Groups = Mapping[str, Sequence[str]]
 
-FEWEST_PATIENTS, FEWEST_DEATHS, FEWEST_PER_CLASS, FEWEST_SITES = 20, 10, 12, 8
+FEWEST_PATIENTS = 20
+FEWEST_DEATHS = 10
+FEWEST_PER_CLASS = 12
+FEWEST_SITES = 8
 SURVIVAL = "the relative risk of death after sampling, and never a survival time"
 
 
@@ -89,12 +92,10 @@ def fit_outcome(cohort: Cohort, outcome: Outcome, groups: Groups, plan: Plan) ->
 def fit_survival(cohort: Cohort, groups: Groups, plan: Plan) -> Fit:
     """For a cohort that `followed` has prepared."""
     cohort = _measured(cohort, groups)
-    inputs, survival, sites, seed = (
-        cohort.inputs,
-        Survival.of(cohort.facts),
-        _sites(cohort, plan),
-        plan.grid.seed,
-    )
+    inputs = cohort.inputs
+    survival = Survival.of(cohort.facts)
+    sites = _sites(cohort, plan)
+    seed = plan.grid.seed
     if len(cohort) < FEWEST_PATIENTS or survival.died.sum() < FEWEST_DEATHS:
         raise InputError(
             f"A survival fit needs {FEWEST_PATIENTS} patients and {FEWEST_DEATHS} deaths per"
@@ -107,10 +108,8 @@ def fit_survival(cohort: Cohort, groups: Groups, plan: Plan) -> Fit:
             "One risk group has no death while the other is at risk, so no hazard ratio exists;"
             " add patients."
         )
-    scores, validation = (
-        model.scores(inputs),
-        _validation("C-index", c_index(survival, held_out.risk), cohort, plan),
-    )
+    scores = model.scores(inputs)
+    validation = _validation("C-index", c_index(survival, held_out.risk), cohort, plan)
     risk_groups = RiskGroups(
         threshold=choose_threshold(scores, survival, len(cohort) < SMALL_COHORT),
         hazard_ratio=ratio,
@@ -158,7 +157,8 @@ def fit_probability(
 ) -> Fit:
     cohort = _measured(cohort, groups)
     inputs = cohort.inputs[[name for names in groups.values() for name in names]]
-    positive, sites = outcome[inputs.index].to_numpy(bool), _sites(cohort, plan)
+    positive = outcome[inputs.index].to_numpy(bool)
+    sites = _sites(cohort, plan)
     if min(positive.sum(), (~positive).sum()) < FEWEST_PER_CLASS:
         raise InputError(
             f"The fit needs {FEWEST_PER_CLASS} patients with the outcome and as many without,"

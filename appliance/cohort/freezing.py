@@ -47,7 +47,8 @@ class _Graph:
 
 def freeze(model: RiskModel | ProbabilityModel, examples: pd.DataFrame) -> bytes:
     """Scaling is done in double precision, so that a tree sees exactly what it was fitted on."""
-    table, op = model.scaling.table, _Graph()
+    table = model.scaling.table
+    op = _Graph()
     logged = table.logged.to_numpy(float)
     x = op("Add", op("Log", op("Add", op("Mul", "x", logged), 1.0)), op("Mul", "x", 1 - logged))
     x = op("Div", op("Sub", x, table.low.to_numpy()), table.span.to_numpy())
@@ -76,7 +77,8 @@ def freeze(model: RiskModel | ProbabilityModel, examples: pd.DataFrame) -> bytes
 
 def _margin(op: _Graph, x: str, estimator: Any, width: int) -> str:
     if isinstance(estimator, LinearDiscriminantAnalysis):  # Its converter doubles the logit.
-        weights, intercept = estimator.coef_.T.astype(float), estimator.intercept_.astype(float)
+        weights = estimator.coef_.T.astype(float)
+        intercept = estimator.intercept_.astype(float)
         return op("Add", op("MatMul", x, weights), intercept)
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         if isinstance(estimator, XGBClassifier):

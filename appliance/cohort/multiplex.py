@@ -78,11 +78,10 @@ def _tile_features(
     cells: pd.DataFrame, side: float, markers: Sequence[str], options: FeatureOptions
 ) -> Features:
     """With no image, the hull of all cells stands for the tissue."""
-    xy, positive = (
-        cells[["x", "y"]].to_numpy(),
-        {name: cells[name].to_numpy(bool) for name in markers},
-    )
-    area, features = hull(xy).area, Features()
+    xy = cells[["x", "y"]].to_numpy()
+    positive = {name: cells[name].to_numpy(bool) for name in markers}
+    area = hull(xy).area
+    features = Features()
     for name, rows in positive.items():
         for family in (Family.DENTIL, Family.SPATIL, Family.GRAPH_LYMPHOCYTES):
             own = tile_features(Tile(xy, rows, side, area), family, options)

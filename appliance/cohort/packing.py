@@ -46,7 +46,8 @@ def pack_predictor(
     destination: Destination,
     risk_groups: RiskGroups | None = None,
 ) -> Pack[PredictorManifest]:
-    domain, (endpoint, predicts) = _domain(cohort), what
+    domain = _domain(cohort)
+    (endpoint, predicts) = what
     folder = destination.folder / "-".join([endpoint, *domain.histologies])
     manifest = PredictorManifest(
         task=endpoint,
@@ -80,7 +81,8 @@ def quantiles(values: pd.Series | np.ndarray) -> list[float]:
 
 
 def card(manifest: PredictorManifest) -> str:
-    domain, groups = manifest.domain, manifest.risk_groups
+    domain = manifest.domain
+    groups = manifest.risk_groups
     treatment = " or ".join("treated" if each else "untreated" for each in domain.pretreated)
     lines = [
         f"Estimates {manifest.predicts}. It is not a cleared medical device.\n",
@@ -105,7 +107,8 @@ def _domain(cohort: Cohort) -> Domain:
     def common(values: pd.Series, kinds: list) -> list:  # type: ignore[type-arg]
         return [kind for kind in kinds if (values == kind).sum() >= FEWEST_OF_A_KIND]
 
-    facts, tumour = cohort.facts, cohort.inputs.get("tumour_area", pd.Series(dtype=float)).dropna()
+    facts = cohort.facts
+    tumour = cohort.inputs.get("tumour_area", pd.Series(dtype=float)).dropna()
     return Domain(
         histologies=common(facts.histology, list(Histology)),
         specimens=common(facts.specimen, list(SpecimenType)),

@@ -12,11 +12,10 @@ from appliance.domain.choices import Histology, SpecimenType
 from appliance.domain.errors import InputError
 from appliance.domain.feature_options import FeatureOptions
 from appliance.domain.measurements import CATALOGUE
+from appliance.domain.pooling import WEIGHTS, pooled
 from appliance.tables.reading import Table, key, read_table
 from appliance.tables.values import numbers
 
-HIGHEST = ("tls_density", "germinal_centre_density", "tls_per_cm2", "gc_per_cm2")
-"""Of a patient's slides these take the highest, as in HookNet-TLS. All else takes the mean."""
 MOST_PATIENTS = 20_000
 PFS_YEARS = 1.0
 
@@ -77,7 +76,8 @@ class Cohort:
         cohort = self.having("os_years", "os_event")
         years = cohort.facts.os_years
         cohort = cohort.only((years > 0) & (years * 365.25 >= min_days), "too short a follow-up")
-        years, event = cohort.facts.os_years, cohort.facts.os_event
+        years = cohort.facts.os_years
+        event = cohort.facts.os_event
         facts = cohort.facts.assign(
             os_years=years.clip(upper=max_years), os_event=event * (years <= max_years)
         )
@@ -95,7 +95,10 @@ class Cohort:
         if self.facts.histology.isna().all():
             yield self
             return
-        known = self.only(self.facts.histology.isin(list(Histology)), "other or unknown histology")
+        known = self.only(
+            self.facts.histology.isin(set(Histology) - {Histology.OTHER}),
+            "other or unknown histology",
+        )
         for histology in sorted(set(known.facts.histology)):
             yield known.only(known.facts.histology == histology, None)
 
@@ -179,11 +182,15 @@ def _inputs(table: Table, slides: pd.Series, named: Sequence[str]) -> pd.DataFra
     frame = pd.DataFrame(
         {name: numbers(table, name) for name in names}, index=range(len(table.rows))
     )
+    weights = [name for name in {"tumour_area", *WEIGHTS.values()} - {*names} if table.find(name)]
+    frame = frame.assign(**{name: numbers(table, name) for name in weights})
     patients = frame.loc[slides.index].groupby(slides)
-    pooled = patients.mean()
-    for name in (name for name in HIGHEST if name in frame):
-        pooled[name] = patients[name].max()
-    return pooled
+    result = patients.first()[names].astype(float)
+    for patient, own in patients:
+        if len(own) > 1:
+            rows = own.to_dict("records")
+            result.loc[patient] = np.array([pooled(name, rows) for name in names], float)
+    return result
 
 
 def _facts(table: Table, rows: pd.Series, left_out: list[tuple[str, str]]) -> pd.DataFrame:

@@ -11,7 +11,8 @@ from appliance.cohort.statistics import Survival
 from appliance.domain.geometry import Mask
 from appliance.features.statistics import Floats
 
-BLUE, ORANGE = "#0072b2", "#d55e00"
+BLUE = "#0072b2"
+ORANGE = "#d55e00"
 
 
 def kaplan_meier(survival: Survival, high: Mask, names: tuple[str, str]) -> Figure:

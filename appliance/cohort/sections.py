@@ -91,7 +91,8 @@ def _stages(report: Report, cohort: Cohort) -> None:
         & (cohort.inputs.nunique() > 1)
     )
     if usable.any():
-        early, late = early.loc[:, usable], late.loc[:, usable]
+        early = early.loc[:, usable]
+        late = late.loc[:, usable]
         p = mann_whitney(early, late)
         columns = {
             "Input": early.columns,

@@ -36,7 +36,8 @@ class Survival:
 
     def concordance(self, risk: Floats) -> float:
         """Harrell's C. Whoever is censored on the day of a death has outlived it."""
-        dead, dead_risk = self.years[self.died, None], risk[self.died, None]
+        dead = self.years[self.died, None]
+        dead_risk = risk[self.died, None]
         outlived = (self.years > dead) | ((self.years == dead) & ~self.died)
         agreement = ((dead_risk > risk) & outlived).sum() + (
             (dead_risk == risk) & outlived
@@ -50,7 +51,8 @@ class Survival:
             len(y) - np.searchsorted(np.sort(y), times) for y in (self.years, self.years[high])
         )
         share = high_at_risk / at_risk
-        observed, expected = (self.died & high).sum(), deaths @ share
+        observed = (self.died & high).sum()
+        expected = deaths @ share
         variance = (
             deaths * share * (1 - share) * (at_risk - deaths) / np.maximum(at_risk - 1, 1)
         ).sum()
@@ -95,7 +97,8 @@ class Survival:
 
 
 def auc(positive: Mask, score: Floats) -> float:
-    count, others = int(positive.sum()), int((~positive).sum())
+    count = int(positive.sum())
+    others = int((~positive).sum())
     if not (count and others):
         return 0.5
     return float((rankdata(score)[positive].sum() - count * (count + 1) / 2) / (count * others))
@@ -103,7 +106,9 @@ def auc(positive: Mask, score: Floats) -> float:
 
 def mann_whitney(first: pd.DataFrame, second: pd.DataFrame) -> Floats:
     """Each column's asymptotic p. With gaps, scipy takes the thousands of columns one by one."""
-    ranks, m, n = pd.concat([first, second]).rank(), first.count(), second.count()
+    ranks = pd.concat([first, second]).rank()
+    m = first.count()
+    n = second.count()
     excess = (ranks.iloc[: len(first)].sum() - m * (m + n + 1) / 2).abs()
     z = (excess - 0.5) / np.sqrt(ranks.var() * m * n / (m + n))
     return np.minimum(2 * norm.sf(z.astype(float)), 1.0).astype(np.float64)

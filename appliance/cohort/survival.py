@@ -91,7 +91,8 @@ def choose_threshold(scores: Floats, survival: Survival, small: bool) -> float:
 
     Each group keeps a fifth of the patients. With no such split, it is the median.
     """
-    ranked, longest = [], survival.years.max()
+    ranked = []
+    longest = survival.years.max()
     for threshold in () if small else np.unique(np.percentile(scores, range(20, 81, 2))):
         high = scores > threshold
         p, ratio = survival.log_rank(high)
@@ -109,21 +110,25 @@ def cross_validate(
     seed: int,
 ) -> tuple[HeldOut, dict[str, HeldOut]]:
     """The whole procedure, choice of group included, and then each group by itself."""
-    size, small = len(inputs), len(inputs) < SMALL_COHORT
+    size = len(inputs)
+    small = len(inputs) < SMALL_COHORT
     chosen, *others = (
         HeldOut(np.zeros(size), np.zeros(size, bool)) for _ in range(len(groups) + 1)
     )
     by_group = dict(zip(groups, others, strict=True))
     for train, test in folds(survival.died, sites, 3 if small else 5, seed):
-        seen, unseen = inputs.iloc[train], inputs.iloc[test]
+        seen = inputs.iloc[train]
+        unseen = inputs.iloc[test]
         models = fit_groups(
             seen, groups, survival[train], None if sites is None else sites[train], seed
         )
         for rank, (name, model) in enumerate(models.items()):
-            own, new = model.scores(seen), model.scores(unseen)
+            own = model.scores(seen)
+            new = model.scores(unseen)
             high = new > choose_threshold(own, survival[train], small)
             for held_out in (by_group[name], chosen)[: 1 if rank else 2]:
-                held_out.risk[test], held_out.high[test] = (new - own.mean()) / own.std(), high
+                held_out.risk[test] = (new - own.mean()) / own.std()
+                held_out.high[test] = high
     return chosen, by_group
 
 
@@ -136,7 +141,8 @@ def separation(survival: Survival, high: Mask) -> float:
 def _path(inputs: pd.DataFrame, survival: Survival) -> tuple[Scaling, Floats]:
     """Weights by input and penalty."""
     scaling = Scaling.of(inputs)
-    x, weights = scaling.apply(inputs), np.zeros((len(scaling.names), PENALTIES))
+    x = scaling.apply(inputs)
+    weights = np.zeros((len(scaling.names), PENALTIES))
     if x.size and survival.died.any():
         cox = CoxnetSurvivalAnalysis(
             l1_ratio=1, n_alphas=PENALTIES + 1, alpha_min_ratio=LEAST_PENALTY, tol=1e-5

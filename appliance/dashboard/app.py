@@ -15,19 +15,20 @@ from starlette.types import ASGIApp
 from streamlit.web.bootstrap import load_config_options
 
 from appliance.dashboard import markup
-from appliance.dashboard.case import show_case
+from appliance.dashboard.case import MOST_CHOICES, show_case
 from appliance.dashboard.cohort import show_cohort
+from appliance.dashboard.context import PageContext
 from appliance.dashboard.operations import show_operations
 from appliance.dashboard.viewer import routes
-from appliance.dashboard.visit import Visit
 from appliance.dashboard.worklist import show_worklist
 from appliance.domain.errors import LymphLensError
 from appliance.service.access.roles import Principal
 from appliance.service.access.sessions import EXTERNAL
-from appliance.service.running import Service
-from appliance.service.web.app import web_app
-from appliance.service.web.context import Served
-from appliance.service.web.gate import hosts
+from appliance.service.queries.worklist import first_to_see
+from appliance.service.runtime.running import Service
+from appliance.web.app import web_app
+from appliance.web.context import Served
+from appliance.web.gate import hosts
 
 STATIC = Path(__file__).with_name("static")
 LEAFLET = Path(str(files("xstatic.pkg.leaflet"))) / "data"
@@ -55,10 +56,14 @@ links = APIRouter(include_in_schema=False)
 @links.get("/open")
 def open_case(accession: str, service: Served) -> RedirectResponse:
     """For the laboratory system. The address that stays in the browser names no one."""
-    cases = {slide.case_id: slide.id for slide in service.worklist.with_accession(accession)[::-1]}
-    if len(cases) == 1:
-        return RedirectResponse(f"/case?slide={cases.popitem()[1]}", 303)
-    return RedirectResponse(f"/case?{urlencode({'choice': list(cases.values())[:20]}, True)}", 303)
+    cases = service.worklist.cases_with_accession(accession)
+    if len(cases) != 1:
+        choices = urlencode({"choice": [case.id for case in cases[:MOST_CHOICES]]}, True)
+        return RedirectResponse(f"/case?{choices}", 303)
+    slide = first_to_see(service.worklist.case(cases[0].id)[1])
+    return RedirectResponse(
+        f"/case?slide={slide.id}" if slide else f"/case?case={cases[0].id}", 303
+    )
 
 
 def create_app(service: Service) -> ASGIApp:
@@ -84,31 +89,34 @@ def _share_our_log() -> None:
     owners = ("streamlit", "uvicorn", "websockets")
     for name in [name for name in logging.root.manager.loggerDict if name.startswith(owners)]:
         logger = logging.getLogger(name)
-        logger.handlers, logger.propagate = [], True
+        logger.handlers = []
+        logger.propagate = True
         logger.setLevel(logging.WARNING)
 
 
 def _page(service: Service, style: str) -> None:
     logo, icon = ((STATIC / name).read_text("utf-8") for name in ("logo.svg", "icon.svg"))
-    visit = Visit(service)
+    context = PageContext(service)
     st.set_page_config(page_title="LymphLens", page_icon=icon, layout="wide")
     st.logo(logo, size="large")
     st.html(style)
-    visit.pages.update(
+    context.pages.update(
         worklist=st.Page(
-            partial(show_worklist, visit), title="Worklist", url_path="list", default=True
+            partial(show_worklist, context), title="Worklist", url_path="list", default=True
         ),
-        case=st.Page(partial(show_case, visit), title="Case", url_path="case", visibility="hidden"),
-        cohort=st.Page(partial(show_cohort, visit), title="Cohort", url_path="cohort"),
+        case=st.Page(
+            partial(show_case, context), title="Case", url_path="case", visibility="hidden"
+        ),
+        cohort=st.Page(partial(show_cohort, context), title="Cohort", url_path="cohort"),
         operations=st.Page(
-            partial(show_operations, visit), title="Operations", url_path="operations"
+            partial(show_operations, context), title="Operations", url_path="operations"
         ),
     )
-    page = st.navigation(list(visit.pages.values()), position="top")
+    page = st.navigation(list(context.pages.values()), position="top")
     try:
         with st.container(key="chrome"):
-            st.html(_user(visit.who(is_active=True)))
-            st.fragment(lambda: visit.who() and None, run_every=SESSION_CHECK_S)()
+            st.html(_user(context.who(is_active=True)))
+            st.fragment(lambda: context.who() and None, run_every=SESSION_CHECK_S)()
         page.run()
     except LymphLensError as error:
         st.html(markup.notice(str(error)))

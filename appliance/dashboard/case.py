@@ -1,139 +1,146 @@
-"""One slide of a case: the viewer, and beside it the numbers and the review."""
+"""A whole case: its slides with their roles, and the pooled values that its report gives."""
 
 from collections.abc import Sequence
-from functools import partial
+from contextlib import suppress
 
 import streamlit as st
 from markupsafe import Markup
 
-from appliance.dashboard import details, markup, review
+from appliance.dashboard import actions, details, forms, markup
 from appliance.dashboard.components import clickable
+from appliance.dashboard.context import PageContext, pending_problem
 from appliance.dashboard.estimates import estimate_cards
-from appliance.dashboard.viewer.component import show_viewer
-from appliance.dashboard.visit import Visit, pending_problem
-from appliance.dashboard.worklist import case_table, progress, trouble
-from appliance.domain.edition import ReportStatus
+from appliance.dashboard.slide import show_slide
+from appliance.dashboard.watching import watch
+from appliance.dashboard.worklist import case_table, thumbnail
+from appliance.domain import pooling
+from appliance.domain.choices import SlideRole
+from appliance.domain.measurements import CATALOGUE, Measurement
 from appliance.domain.result import DISCLAIMER
-from appliance.reports.wording import SYNTHETIC
 from appliance.service.access.roles import Permission
-from appliance.service.cases import CaseSummary
-from appliance.service.lifecycle import UNDER_WAY, Delivery, State
-from appliance.service.tables import Parcel, SlideRecord
+from appliance.service.errors import NotFoundError
+from appliance.service.store.lifecycle import SIGNED, State
+from appliance.service.store.tables import CaseRecord, OutboxEntry, SlideRecord
 
-WATCH_S = 2
 MOST_CHOICES = 20
+COLUMNS = ("tumour_area", "til_density", "tls_density")
 
 
-def show_case(visit: Visit) -> None:
-    service, who = visit.service, visit.who()
-    if "slide" not in st.query_params:
-        _choose(visit)
-        return
-    slide = service.worklist.slide(st.query_params["slide"])
-    service.site.audit.visit(who.name, slide.id)
-    siblings, parcels = service.worklist.case(slide.case_id), service.worklist.parcels([slide.id])
-    with st.container(horizontal=True, vertical_alignment="center"):
-        if st.button("Worklist", icon=":material/arrow_back:", type="tertiary"):
-            visit.go("worklist")
-        st.html(_heading(slide, parcels))
-        review.show_actions(visit, slide, parcels)
-        following = service.worklist.next_to_review(slide)
-        if (
-            st.button("Next", disabled=following is None, help="The next slide to review")
-            and following
-        ):
-            visit.go("case", slide=following.id)
-    left, right = st.columns([7, 3], gap="small")
-    # The viewer goes first, since the numbers may have to wait for the cells to load.
-    with left:
-        if slide.report:
-            editable = who.may(Permission.REVIEW) and slide.state == State.ANALYSED
-            evidence = service.drafts.evidence(slide)
-            show_viewer(slide, evidence, editable, partial(review.save, visit, slide.id))
-        else:
-            st.html(markup.empty(trouble(slide) or progress(slide)))
-    with right, st.container(key="panel", gap="small"):
-        _panel(visit, slide, siblings, parcels)
-        st.caption(DISCLAIMER)
-        _watch(visit, slide.id, _marks(slide, parcels))
+def show_case(context: PageContext) -> None:
+    """The address names a `slide`, a `case`, an `id` of either, or cases to choose from."""
+    asked = st.query_params
+    if key := asked.get("id"):
+        with suppress(NotFoundError):
+            context.go("case", slide=context.service.worklist.slide(key).id)
+        context.go("case", case=key)
+    if "slide" in asked:
+        show_slide(context, asked["slide"])
+    elif "case" in asked:
+        _overview(context, *context.service.worklist.case(asked["case"]))
+    else:
+        _choose(context)
 
 
-def _choose(visit: Visit) -> None:
+def _choose(context: PageContext) -> None:
     """Where a link by accession found no case, or more than one."""
-    worklist = visit.service.worklist
-    chosen = map(worklist.slide, st.query_params.get_all("choice")[:MOST_CHOICES])
-    if slides := [slide for each in chosen for slide in worklist.case(each.case_id)]:
-        visit.service.site.audit.visit(visit.who().name)
+    chosen = map(context.service.worklist.case, st.query_params.get_all("choice")[:MOST_CHOICES])
+    if slides := [slide for _, own in chosen for slide in own]:
+        context.service.site.audit.visit(context.who().name)
         st.html(markup.notice("Several patients have this accession. Choose the right one."))
-        visit.follow(clickable(case_table(slides, [], may_steer=False), "choices"))
+        context.follow(clickable(case_table(slides, [], may_steer=False), "choices"))
     else:
         st.html(markup.empty("No slide of this case has arrived."))
 
 
-def _heading(slide: SlideRecord, parcels: Sequence[Parcel]) -> Markup:
-    born = slide.birth_date and f"born {slide.birth_date}"
-    facts = " · ".join(filter(None, (slide.patient_id, born, slide.accession)))
-    return Markup(
-        '<div class="ll-heading"><h2>{}</h2><span><b>{}</b> <span class="ll-quiet">{}</span></span>'
-        "<div>{}</div></div>"
-    ).format(slide.label, slide.patient_name, facts, markup.badges(slide, parcels))
+def _overview(context: PageContext, case: CaseRecord, slides: Sequence[SlideRecord]) -> None:
+    service = context.service
+    who = context.who()
+    service.site.audit.visit(who.name, case.id)
+    deliveries = service.worklist.deliveries([case.id])
+    with st.container(horizontal=True, vertical_alignment="center"):
+        if st.button("Worklist", icon=":material/arrow_back:", type="tertiary"):
+            context.go("worklist")
+        marks = markup.case_badges(case, deliveries)
+        st.html(markup.heading(case.accession or "No accession", case.identity, marks))
+        actions.case_actions(context, case, slides, deliveries)
+    left, right = st.columns([7, 3], gap="small")
+    with left:
+        context.follow(clickable(_slides(slides, who.may(Permission.REVIEW)), "case slides"))
+    with right, st.container(key="panel", gap="small"):
+        _panel(context, case, slides, deliveries)
+        st.caption(DISCLAIMER)
+        watch(context, case, slides, deliveries)
 
 
 def _panel(
-    visit: Visit, slide: SlideRecord, siblings: Sequence[SlideRecord], parcels: Sequence[Parcel]
+    context: PageContext,
+    case: CaseRecord,
+    slides: Sequence[SlideRecord],
+    deliveries: Sequence[OutboxEntry],
 ) -> None:
-    service, versions = visit.service, visit.service.worklist.versions(slide.id)
-    if len(siblings) > 1:
-        chips = Markup().join(markup.slide_link(each, each.id == slide.id) for each in siblings)
-        visit.follow(
-            clickable(Markup('<nav class="ll-siblings">{}</nav>').format(chips), "siblings")
-        )
-    if notices := Markup().join(map(markup.notice, _notices(visit, slide, parcels))):
-        st.html(notices)
-    if slide.state != State.ANALYSED:
-        if slide.report:
-            st.html(details.quality(service.drafts.evidence(slide).summary))
-        if versions:
-            st.html(details.history(slide, versions, parcels))
-        return
-    machine, summary = service.drafts.evidence(slide).summary, service.drafts.shown(slide)
-    st.html(details.headlines(summary, machine))
-    names = ["Review", "Numbers", "Estimates", *(["Case"] if len(siblings) > 1 else []), "Record"]
-    tabs = dict(zip(names, st.tabs(names), strict=True))
-    with tabs["Review"]:
-        review.show_form(visit, slide, summary)
-    tabs["Numbers"].html(details.measurements(summary, machine) + details.tls(summary))
-    tabs["Estimates"].html(estimate_cards(summary, service.site.settings))
-    if "Case" in tabs:
-        tabs["Case"].html(details.case(CaseSummary.of(siblings)))
-    tabs["Record"].html(details.history(slide, versions, parcels) + details.quality(machine))
-
-
-def _notices(visit: Visit, slide: SlideRecord, parcels: Sequence[Parcel]) -> list[str]:
-    is_issued = slide.status != ReportStatus.PRELIMINARY
+    service = context.service
+    is_outdated = case.status in SIGNED and case.is_changed
     notices = [
         pending_problem(),
-        slide.state == State.HELD and slide.message,
-        slide.state == State.ANALYSED and visit.service.signing.obstacle(slide),
-        is_issued
-        and slide.is_changed
-        and "What you see is not in the issued report until it is amended.",
-        *(each.message for each in parcels if each.state in (Delivery.PENDING, Delivery.REJECTED)),
-        "synthetic" in slide.flags and SYNTHETIC,
+        service.signing.case_obstacle(case, slides) if slides else case.problem,
+        is_outdated and "The case has changed since it was signed; amend its report.",
+        *details.delivery_notices(deliveries),
     ]
-    return list(dict.fromkeys(notice for notice in notices if notice))
+    if shown := [notice for notice in dict.fromkeys(notices) if notice]:
+        st.html(Markup().join(map(markup.notice, shown)))
+    summary = service.drafts.shown_case(case, slides, context.who())
+    counted = sum(not each.not_counted for each in slides)
+    st.html(
+        markup.title(f"Slides counted: {counted} of {len(slides)}") + details.headlines(summary)
+    )
+    review, numbers, estimates, record = st.tabs(["Review", "Numbers", "Estimates", "Record"])
+    with review:
+        forms.case_form(context, case)
+    numbers.html(markup.title("", pooling.RULE) + details.measurements(summary))
+    estimates.html(estimate_cards(summary, service.site.settings))
+    versions = service.worklist.versions(case)
+    table = details.history(f"/api/cases/{case.id}/files", versions, deliveries)
+    record.html(markup.title("Versions", "" if versions else "None has been issued.") + table)
 
 
-@st.fragment(run_every=WATCH_S)
-def _watch(visit: Visit, slide_id: str, shown: object) -> None:
-    """Somebody else's correction, a delivery or the analysis's progress shows by itself."""
-    visit.who()
-    worklist = visit.service.worklist
-    if _marks(worklist.slide(slide_id), worklist.parcels([slide_id])) != shown:
-        st.rerun()
+def _slides(slides: Sequence[SlideRecord], may_change: bool) -> Markup:
+    headings = ("", "Slide", "Role", *(CATALOGUE[name].label for name in COLUMNS))
+    row = Markup('<tr data-action="open" data-slide="{}" class="{}">{}</tr>')
+    rows = (
+        row.format(
+            slide.id,
+            "ll-uncounted" if slide.not_counted else "",
+            markup.each("<td>{}</td>", _cells(slide, may_change)),
+        )
+        for slide in sorted(slides, key=lambda each: each.label)
+    )
+    table = Markup(
+        '<table class="ll ll-slides"><thead><tr>{}</tr></thead><tbody>{}</tbody></table>'
+    )
+    return table.format(markup.each("<th>{}</th>", headings), Markup().join(rows))
 
 
-def _marks(slide: SlideRecord, parcels: Sequence[Parcel]) -> object:
-    progressed = slide.message if slide.state in UNDER_WAY else ""
-    deliveries = [(parcel.state, parcel.message) for parcel in parcels]
-    return slide.revision, slide.state, slide.match, progressed, deliveries
+def _cells(slide: SlideRecord, may_change: bool) -> list[object]:
+    values = ((name, slide.headlines.get(name)) for name in COLUMNS)
+    standing = slide.problem or (slide.not_counted and f"Not counted. {slide.not_counted}")
+    return [
+        thumbnail(slide),
+        markup.slide_link(slide),
+        markup.noted(_roles(slide, may_change), standing or "Counted."),
+        *("—" if value is None else str(Measurement(name, value)) for name, value in values),
+    ]
+
+
+def _roles(slide: SlideRecord, may_change: bool) -> Markup:
+    if not (may_change and slide.is_active and slide.state == State.ANALYSED):
+        return Markup("{}").format(slide.role.label.capitalize() if slide.role else "")
+    button = Markup(
+        '<button data-action="role" data-slide="{}" data-revision="{}" data-role="{}"'
+        ' aria-pressed="{}">{}</button>'
+    )
+    return Markup().join(
+        button.format(
+            slide.id, slide.revision, role, str(role == slide.role).lower(), role.label.capitalize()
+        )
+        for role in SlideRole
+    )

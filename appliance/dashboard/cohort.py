@@ -7,13 +7,13 @@ from typing import Any
 import streamlit as st
 
 from appliance.dashboard import charts, markup
-from appliance.dashboard.visit import Visit
+from appliance.dashboard.context import PageContext
 from appliance.domain.measurements import CATALOGUE
 from appliance.service.access.roles import Permission
-from appliance.service.database import now
 from appliance.service.monitoring import drift
-from appliance.service.statistics import LATEST, Statistics
-from appliance.service.tables import Run
+from appliance.service.queries.statistics import LATEST, Statistics
+from appliance.service.store.database import now
+from appliance.service.store.tables import Run
 
 PERIODS = {"30 days": 30, "90 days": 90, "A year": 365, "All time": 36_500}
 DISTRIBUTIONS = ("til_density", "stromal_til_percentage", "tls_density", "tumour_area")
@@ -24,8 +24,9 @@ QUANTITIES = {
 }
 
 
-def show_cohort(visit: Visit) -> None:
-    who, database = visit.who(), visit.service.site.database
+def show_cohort(context: PageContext) -> None:
+    who = context.who()
+    database = context.service.site.database
     with st.container(horizontal=True, vertical_alignment="center"):
         period = st.segmented_control(
             "Period", PERIODS, default="90 days", label_visibility="collapsed"
@@ -53,7 +54,8 @@ def _distributions(slides: Sequence[dict[str, Any]]) -> None:
         )
     )
     for column, name in zip(st.columns(len(DISTRIBUTIONS)), DISTRIBUTIONS, strict=True):
-        definition, values = CATALOGUE[name], [s[name] for s in slides if s.get(name) is not None]
+        definition = CATALOGUE[name]
+        values = [s[name] for s in slides if s.get(name) is not None]
         with column:
             if values:
                 charts.histogram(values, f"{definition.label} ({definition.unit.symbol})")
@@ -62,7 +64,7 @@ def _distributions(slides: Sequence[dict[str, Any]]) -> None:
 
 
 def _corrections(signed: int, counts: dict[str, int]) -> None:
-    lead = f"Of {signed:,} signed report{'s' * (signed > 1)}." if signed else "None is signed yet."
+    lead = f"Of {signed:,} signed slide{'s' * (signed > 1)}." if signed else "None is signed yet."
     st.html(markup.title("How often pathologists correct the model", lead))
     if signed:
         st.html(

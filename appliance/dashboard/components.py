@@ -1,6 +1,7 @@
 """The scripts in `static`, as Streamlit components."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -22,7 +23,18 @@ def reload_page() -> None:
     st.html("<script>location.reload()</script>", unsafe_allow_javascript=True)
 
 
-def clickable(html: Markup, key: str) -> tuple[str, str] | None:
-    """The `data-action` and `data-slide` of what was just clicked. A link would reload the page."""
+@dataclass(frozen=True)
+class Click:
+    """The `data-` attributes of what was clicked."""
+
+    action: str
+    slide: str = ""
+    case: str = ""
+    role: str = ""
+    revision: str = "0"
+
+
+def clickable(html: Markup, key: str) -> Click | None:
+    """Shows markup, and gives what was just clicked in it. A link would reload the page."""
     clicked = component("clickable")(key=key, data=str(html), on_click_change=lambda: None).click
-    return (clicked["action"], clicked["slide"]) if clicked else None
+    return Click(**clicked) if clicked else None

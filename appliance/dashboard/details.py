@@ -5,29 +5,29 @@ from collections.abc import Sequence
 from markupsafe import Markup
 
 from appliance.dashboard import markup
-from appliance.domain.edition import ReportStatus
 from appliance.domain.measurements import HEADLINES, Measurement
-from appliance.reports import folder as files
-from appliance.reports.summary import Summary
+from appliance.domain.version import ReportStatus
 from appliance.reports.wording import quality_rows
-from appliance.service.cases import CaseSummary
-from appliance.service.lifecycle import Delivery
-from appliance.service.tables import Parcel, SlideRecord, Version
+from appliance.results import files
+from appliance.results.summary import CaseSummary, Summary
+from appliance.service.store.lifecycle import SIGNED, Delivery
+from appliance.service.store.tables import OutboxEntry, SlideRecord, Version
 
 DOWNLOADS = (files.PDF, files.FHIR, files.SUMMARY, files.REGIONS, files.CELLS)
-TONES = {Delivery.DELIVERED: "good", Delivery.REJECTED: "bad"}
+TONES = {Delivery.DELIVERED: "good", Delivery.REJECTED: "bad", Delivery.UNMATCHED: "warn"}
 
 
-def headlines(summary: Summary, machine: Summary) -> Markup:
-    now, own = summary.as_measurements(), machine.as_measurements()
+def headlines(summary: Summary | CaseSummary, machine: Summary | None = None) -> Markup:
+    now = summary.as_measurements()
+    own = (machine or summary).as_measurements()
     return markup.tiles(
         (now[name].definition.label, markup.value(now[name]), _before(now[name], own[name]))
         for name in HEADLINES
     )
 
 
-def measurements(summary: Summary, machine: Summary) -> Markup:
-    own = machine.as_measurements()
+def measurements(summary: Summary | CaseSummary, machine: Summary | None = None) -> Markup:
+    own = (machine or summary).as_measurements()
     rows = (
         (
             markup.noted(each.definition.label, each.absent_reason or each.definition.meaning),
@@ -52,39 +52,34 @@ def tls(summary: Summary) -> Markup:
     return markup.table(["Structure", "Lymphocytes", "Location"], rows) if rows else Markup()
 
 
-def case(summary: CaseSummary) -> Markup:
-    highest = summary.highest_tls_density()
-    rows = [(f"Pooled {_lowered(m.definition.label)}", markup.value(m)) for m in summary.pooled()]
-    rows.append(("Highest TLS density", markup.value(highest)))
-    lead = (
-        f"Over {', '.join(slide.label for slide in summary.slides) or 'no slide'}, signed or not."
-    )
-    return markup.title("The whole case", lead) + markup.table([], rows, "ll-figures")
-
-
-def history(slide: SlideRecord, versions: Sequence[Version], parcels: Sequence[Parcel]) -> Markup:
-    address = f"/api/slides/{slide.id}/files"
+def history(address: str, versions: Sequence[Version], deliveries: Sequence[OutboxEntry]) -> Markup:
+    """The versions of one report, whose files are under `address`."""
     rows = []
     for version in reversed(versions):
         told = (version.signer, markup.local(version.issued_at), version.reason)
         heading = Markup("<b>{}. {}</b>").format(version.number, version.status.capitalize())
         sent = Markup().join(
             markup.badge(f"{each.destination.upper()} {each.state}", TONES.get(each.state, ""))
-            for each in parcels
-            if each.number == version.number
+            for each in deliveries
+            if (each.report_id, each.number) == (version.report_id, version.number)
         )
         name, label = (
             (files.FHIR, "FHIR") if version.status == ReportStatus.WITHDRAWN else (files.PDF, "PDF")
         )
         link = markup.links({label: f"{address}/{name}?version={version.number}"})
         rows.append((markup.noted(heading, ", ".join(filter(None, told))) + sent, link))
-    issued = markup.title("Versions", "" if rows else "None has been issued.") + markup.table(
-        [], rows
-    )
-    if not slide.report:
-        return issued
-    own = markup.links({name: f"{address}/{name}" for name in DOWNLOADS})
-    return issued + markup.title("The machine's own result") + own
+    return markup.table([], rows)
+
+
+def machine_files(slide: SlideRecord) -> Markup:
+    own = markup.links({name: f"/api/slides/{slide.id}/files/{name}" for name in DOWNLOADS})
+    return markup.title("The machine's own result") + own
+
+
+def delivery_notices(deliveries: Sequence[OutboxEntry]) -> list[str]:
+    unsent = [each for each in deliveries if each.state in (Delivery.PENDING, Delivery.REJECTED)]
+    unfiled = [each for each in markup.unfiled(deliveries) if each.report.status in SIGNED]
+    return [each.message for each in (*unsent, *unfiled)]
 
 
 def quality(summary: Summary) -> Markup:
@@ -98,7 +93,3 @@ def quality(summary: Summary) -> Markup:
 
 def _before(now: Measurement, own: Measurement) -> str:
     return f"Machine: {own}" if str(now) != str(own) else ""
-
-
-def _lowered(label: str) -> str:
-    return label if label.startswith("TIL") else label[0].lower() + label[1:]

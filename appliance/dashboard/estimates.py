@@ -10,15 +10,18 @@ from appliance.domain.predictions import Prediction
 from appliance.domain.settings import Settings
 from appliance.inference.manifests import PredictorManifest
 from appliance.inference.registry import Registry
-from appliance.reports.summary import Summary
 from appliance.reports.wording import estimate_lines
+from appliance.results.summary import CaseSummary, Summary
 
 YEARS = 5
-LEFT, TOP, WIDTH, HEIGHT = 30, 8, 200, 100
+LEFT = 30
+TOP = 8
+WIDTH = 200
+HEIGHT = 100
 GROUP_COLOURS = {"low": "#0072b2", "high": "#d55e00"}
 
 
-def estimate_cards(summary: Summary, settings: Settings) -> Markup:
+def estimate_cards(summary: Summary | CaseSummary, settings: Settings) -> Markup:
     used = {f"{model.task}@{model.version}" for model in summary.models}
     curves = {
         pack.manifest.task: pack.manifest.risk_groups.curves
@@ -71,7 +74,7 @@ def _survival(curves: Mapping[str, Sequence[tuple[float, float]]], own: str) -> 
         end = _x(min(curves[group][-1][0], YEARS))
         line = Markup('<path d="M{} {}{}H{}" fill="none" stroke="{}" stroke-width="{}"/>')
         parts.append(line.format(LEFT, TOP, steps, end, colour, 2.5 if group == own else 1))
-        name = f"{group.capitalize()} risk{', as this slide' if group == own else ''}"
+        name = f"{group.capitalize()} risk{', as here' if group == own else ''}"
         parts.append(label.format(LEFT + 5, _y(0) - 17 + 11 * place, colour, name))
     svg = (
         '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 265 124" font-family="sans-serif"'

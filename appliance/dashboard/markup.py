@@ -5,10 +5,12 @@ from datetime import UTC, datetime
 
 from markupsafe import Markup
 
-from appliance.domain.edition import ReportStatus
+from appliance.domain.choices import SlideRole
 from appliance.domain.measurements import Measurement
-from appliance.service.lifecycle import SIGNED, TROUBLED, Delivery, Match, State
-from appliance.service.tables import Parcel, SlideRecord
+from appliance.domain.slide import Identity
+from appliance.domain.version import ReportStatus
+from appliance.service.store.lifecycle import SIGNED, TROUBLED, Delivery, Destination, State
+from appliance.service.store.tables import CaseRecord, OutboxEntry, SlideRecord
 
 
 def each(template: str, items: Iterable[object]) -> Markup:
@@ -47,9 +49,10 @@ def links(targets: Mapping[str, str]) -> Markup:
 
 
 def slide_link(slide: SlideRecord, is_current: bool = False) -> Markup:
+    label = slide.label if slide.is_active else Markup("<s>{}</s>").format(slide.label)
     return Markup(
         '<a href="/case?slide={0}" data-action="open" data-slide="{0}" aria-current="{1}">{2}</a>'
-    ).format(slide.id, str(is_current).lower(), slide.label)
+    ).format(slide.id, str(is_current).lower(), label)
 
 
 def tiles(figures: Iterable[tuple[str, object, object]]) -> Markup:
@@ -83,25 +86,75 @@ def badge(text: str, tone: str = "") -> Markup:
     )
 
 
-def badges(slide: SlideRecord, parcels: Iterable[Parcel]) -> Markup:
+def case_link(case: CaseRecord, text: str) -> Markup:
+    link = Markup('<a href="/case?case={0}" data-action="open" data-case="{0}">{1}</a>')
+    return link.format(case.id, text)
+
+
+def heading(name: str, who: Identity, marks: Markup) -> Markup:
+    born = f"born {who.birth_date}" if who.birth_date else ""
+    accession = "" if who.accession == name else who.accession
+    facts = " · ".join(filter(None, (who.patient_id, born, accession)))
+    return Markup(
+        '<div class="ll-heading"><h2>{}</h2><span><b>{}</b> <span class="ll-quiet">{}</span></span>'
+        "<div>{}</div></div>"
+    ).format(name, who.display_name, facts, marks)
+
+
+def badges(slide: SlideRecord, deliveries: Iterable[OutboxEntry]) -> Markup:
     """Where the slide and its report stand."""
-    is_analysed, states = slide.state == State.ANALYSED, {parcel.state for parcel in parcels}
-    is_signed, is_held = slide.status in SIGNED, is_analysed and slide.match == Match.CONFLICT
+    is_analysed = slide.state == State.ANALYSED
     tone = "bad" if slide.state in (State.FAILED, State.REFUSED) else "warn"
-    shown = (
-        (not is_analysed, slide.state, tone if slide.state in TROUBLED else ""),
-        (is_held, "report held", "warn"),
+    is_troubled = slide.state in TROUBLED and slide.is_active
+    own = [
+        e for e in deliveries if e.report.case_id == slide.case_id and slide.id in e.report.slides
+    ]
+    return _badges(
+        (not is_analysed, slide.state, tone if is_troubled else ""),
+        (bool(slide.set_aside), "set aside", ""),
+        (bool(slide.replaced_by), "replaced by a rescan", ""),
+        *_of_report(slide, own),
+        (slide.urgent and slide.status not in SIGNED, "urgent", "bad"),
         (
-            is_analysed and not is_held and slide.status == ReportStatus.PRELIMINARY,
-            "to review",
-            "open",
+            slide.role not in (None, SlideRole.TUMOUR),
+            slide.role.label if slide.role else "",
+            "flag",
         ),
-        (is_signed, "signed" if slide.status == ReportStatus.FINAL else slide.status, "good"),
-        (slide.status == ReportStatus.WITHDRAWN, "withdrawn", ""),
-        (slide.status != ReportStatus.PRELIMINARY and slide.is_changed, "changed since", "warn"),
+        *(
+            (True, flag, "flag")
+            for flag in slide.flags
+            if not slide.role or flag != slide.role.label
+        ),
+    )
+
+
+def case_badges(case: CaseRecord, deliveries: Iterable[OutboxEntry]) -> Markup:
+    return _badges(*_of_report(case, [e for e in deliveries if e.report_id == case.report_id]))
+
+
+def _of_report(
+    subject: CaseRecord | SlideRecord, deliveries: Sequence[OutboxEntry]
+) -> list[tuple[bool, str, str]]:
+    status = subject.status
+    is_unsigned = status == ReportStatus.PRELIMINARY
+    states = {entry.state for entry in deliveries}
+    return [
+        (bool(subject.problem), "report held", "warn"),
+        (subject.to_review and is_unsigned and not subject.problem, "to review", "open"),
+        (status in SIGNED, "signed" if status == ReportStatus.FINAL else status, "good"),
+        (status == ReportStatus.WITHDRAWN, "withdrawn", ""),
+        (not is_unsigned and subject.is_changed, "changed since", "warn"),
         (Delivery.PENDING in states, "sending", ""),
         (Delivery.REJECTED in states, "delivery rejected", "bad"),
-        (slide.urgent and not is_signed, "urgent", "bad"),
-        *((True, flag, "flag") for flag in slide.flags),
-    )
+        (bool(unfiled(deliveries)) and status in SIGNED, "on no chart", "warn"),
+    ]
+
+
+def unfiled(deliveries: Sequence[OutboxEntry]) -> list[OutboxEntry]:
+    """The latest deliveries to the FHIR server, where they reached no chart."""
+    latest = {e.report_id: e for e in deliveries if e.destination == Destination.FHIR}
+    return [each for each in latest.values() if each.state == Delivery.UNMATCHED]
+
+
+def _badges(*shown: tuple[bool, str, str]) -> Markup:
     return Markup().join(badge(text, tone) for applies, text, tone in shown if applies)

@@ -8,44 +8,47 @@ from markupsafe import Markup
 
 from appliance.dashboard import markup
 from appliance.dashboard.components import clickable
-from appliance.dashboard.visit import Visit, pending_problem
+from appliance.dashboard.context import PageContext, pending_problem
 from appliance.inference.packs import CARD
 from appliance.inference.registry import Registry
 from appliance.service.access.roles import Permission
-from appliance.service.database import now
-from appliance.service.lifecycle import Delivery, State
-from appliance.service.monitoring.status import Status, disk_bytes
-from appliance.service.site import Site
-from appliance.service.statistics import Statistics
+from appliance.service.monitoring.status import SiteStatus, disk_bytes
+from appliance.service.queries.statistics import Statistics
+from appliance.service.store.database import now
+from appliance.service.store.lifecycle import Delivery, State
+from appliance.service.store.site import Site
 
 REFRESH_S = 5
 ROWS_SHOWN = 25
 
 
-def show_operations(visit: Visit) -> None:
+def show_operations(context: PageContext) -> None:
     if problem := pending_problem():
         st.html(markup.notice(problem))
-    _live(visit)
-    _models(Registry(visit.service.site.settings.models))
-    if visit.who().may(Permission.ADMINISTER):
-        _audit(visit.service.site)
+    _live(context)
+    _models(Registry(context.service.site.settings.models))
+    if context.who().may(Permission.ADMINISTER):
+        _audit(context.service.site)
 
 
 @st.fragment(run_every=REFRESH_S)
-def _live(visit: Visit) -> None:
-    who, site = visit.who(), visit.service.site
-    status, statistics = Status.of(site), Statistics(site.database, now() - timedelta(days=1))
+def _live(context: PageContext) -> None:
+    who = context.who()
+    site = context.service.site
+    status = SiteStatus.of(site)
+    statistics = Statistics(site.database, now() - timedelta(days=1))
     st.html(markup.title("Queue and turnaround") + _figures(status, statistics, site))
     left, right = st.columns(2, gap="large")
     left.html(markup.title("Workers") + _workers(status))
     with right:
         st.html(markup.title("Deliveries") + _outboxes(status))
         if stuck := _undelivered(statistics, who.may(Permission.STEER)):
-            visit.follow(clickable(stuck, "undelivered"))
+            context.follow(clickable(stuck, "undelivered"))
 
 
-def _figures(status: Status, statistics: Statistics, site: Site) -> Markup:
-    runs, (free, total) = statistics.runs(), disk_bytes(site)
+def _figures(status: SiteStatus, statistics: Statistics, site: Site) -> Markup:
+    runs = statistics.runs()
+    (free, total) = disk_bytes(site)
     waits = [run.turnaround_s for run in runs if run.turnaround_s is not None]
     median, slow = map(markup.duration, np.percentile(waits, (50, 95))) if waits else ("—", "—")
     speed = (
@@ -75,10 +78,11 @@ def _figures(status: Status, statistics: Statistics, site: Site) -> Markup:
     )
 
 
-def _workers(status: Status) -> Markup:
+def _workers(status: SiteStatus) -> Markup:
     rows = []
     for worker in status.workers:
-        models, gpus = worker.facts["models"], worker.facts["gpus"]
+        models = worker.facts["models"]
+        gpus = worker.facts["gpus"]
         providers = ", ".join(sorted({model["provider"] for model in models}))
         loads = "; ".join(
             f"{gpu['name']}: {gpu['load']:.0%} busy, {gpu['used_bytes'] / 1e9:.1f} GB"
@@ -91,33 +95,35 @@ def _workers(status: Status) -> Markup:
     return markup.table(["Worker", "Device", "Models"], rows)
 
 
-def _outboxes(status: Status) -> Markup:
+def _outboxes(status: SiteStatus) -> Markup:
     if not status.outboxes:
         return markup.empty("No FHIR server or PACS is configured, so reports stay here.")
-    delivered = status.tallies["deliveries"]
+    delivered = status.counters["deliveries"]
     rows = (
         (
             to.upper(),
             f"{delivered.get((to, Delivery.DELIVERED), 0):,.0f}",
+            f"{delivered.get((to, Delivery.UNMATCHED), 0):,.0f}",
             box.pending,
             box.rejected,
         )
         for to, box in status.outboxes.items()
     )
-    return markup.table(["Destination", "Delivered", "Pending", "Rejected"], rows)
+    return markup.table(["Destination", "Delivered", "On no chart", "Pending", "Rejected"], rows)
 
 
 def _undelivered(statistics: Statistics, may_steer: bool) -> Markup:
-    button = Markup('<button data-action="retry" data-slide="{}">Try again</button>')
+    button = Markup('<button data-action="retry" data-case="{}">Try again</button>')
     rows = [
         (
             markup.noted(
-                markup.slide_link(slide), f"Version {p.number} to {p.destination.upper()}"
+                markup.case_link(case, case.accession or "Case"),
+                f"Version {p.number} to {p.destination.upper()}",
             ),
             markup.badge(p.state, "bad" if p.state == Delivery.REJECTED else ""),
-            (button.format(slide.id) if may_steer else Markup()) + p.message,
+            (button.format(case.id) if may_steer else Markup()) + p.message,
         )
-        for p, slide in statistics.undelivered(ROWS_SHOWN)
+        for p, case in statistics.undelivered(ROWS_SHOWN)
     ]
     return markup.table([], rows) if rows else Markup()
 
@@ -142,7 +148,7 @@ def _audit(site: Site) -> None:
         st.link_button("As FHIR AuditEvent", "/fhir/AuditEvent", icon=":material/download:")
     if is_asked:
         st.html(markup.notice(str(site.audit.verify())))
-    link = Markup('<a href="/case?slide={0}">{0:.8}</a>')
+    link = Markup('<a href="/case?id={0}">{0:.8}</a>')
     rows = (
         (
             e.number,
@@ -154,4 +160,4 @@ def _audit(site: Site) -> None:
         )
         for e in site.audit.latest(ROWS_SHOWN)
     )
-    st.html(markup.table(["Entry", "Time", "Account", "Action", "Slide", "Detail"], rows))
+    st.html(markup.table(["Entry", "Time", "Account", "Action", "Slide or case", "Detail"], rows))

@@ -19,12 +19,32 @@ class Device(_Choice):
 class Histology(_Choice):
     LUAD = "luad"
     LUSC = "lusc"
+    NSCLC = "nsclc"
+    """Non-small-cell carcinoma, not otherwise specified."""
+    OTHER = "other"
 
 
 class SpecimenType(_Choice):
     RESECTION = "resection"
     BIOPSY = "biopsy"
     METASTASIS = "metastasis"
+    CYTOLOGY = "cytology"
+
+
+class SlideRole(_Choice):
+    """What a slide is in its case. Only tumour slides count."""
+
+    TUMOUR = "tumour"
+    OTHER_LUNG = "other_lung"
+    MARGIN = "margin"
+    LYMPH_NODE = "lymph_node"
+    FROZEN = "frozen"
+    RECUT = "recut"
+    OTHER_STAIN = "other_stain"
+
+    @property
+    def label(self) -> str:
+        return self.replace("_", " ")
 
 
 class Outcome(_Choice):

@@ -185,10 +185,6 @@ class FhirServer(Peer):
     look_up: bool = True
     """Look up the patient, the order and the histology before a report can be signed."""
 
-    @property
-    def looks_up(self) -> bool:
-        return bool(self.url) and self.look_up
-
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
         smart = (self.client_id, self.private_key, self.token_url)

@@ -3,13 +3,15 @@
 from typing import Annotated, Literal, Self, TypeAlias
 
 import shapely
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PlainSerializer
 
 from appliance.domain.choices import Histology, SpecimenType
 from appliance.domain.errors import InputError
-from appliance.domain.slide import Clinical
+from appliance.domain.slide import Clinical, organ
 
-MOST_OUTLINES, MOST_POINTS, LONGEST_TEXT = 500, 5000, 2000
+MOST_OUTLINES = 500
+MOST_POINTS = 5000
+LONGEST_TEXT = 2000
 SMALLEST_OUTLINE_UM2 = 400
 
 Point: TypeAlias = tuple[
@@ -18,7 +20,7 @@ Point: TypeAlias = tuple[
 
 
 def shape_of(points_um: tuple[Point, ...]) -> shapely.Geometry:
-    """A hand may cross its own line."""
+    """The drawn outline as a valid polygon. A freehand line may cross itself."""
     polygon = shapely.Polygon(points_um)
     return shapely.make_valid(polygon, method="structure", keep_collapsed=False)
 
@@ -35,6 +37,10 @@ Outline: TypeAlias = Annotated[
     AfterValidator(_encloses_something),
 ]
 Text: TypeAlias = Annotated[str, Field(max_length=LONGEST_TEXT, pattern=r"^[^\x00]*$")]
+
+
+Numbers: TypeAlias = Annotated[frozenset[int], PlainSerializer(sorted, list[int], "json")]
+"""Written in order, so that equal corrections give equal text."""
 
 
 class _Frozen(BaseModel):
@@ -65,6 +71,11 @@ class SetClinical(_Frozen):
     histology: Histology | None = None
     specimen: SpecimenType | None = None
     pretreated: bool = False
+    site: Text | None = None
+
+    @property
+    def clinical(self) -> Clinical:
+        return Clinical(self.histology, self.specimen, self.pretreated, organ(self.site))
 
 
 class Comment(_Frozen):
@@ -78,17 +89,17 @@ Edit: TypeAlias = Annotated[
 
 
 class Corrections(_Frozen):
-    """A TLS keeps its number for good. Drawn ones are numbered on from the machine's."""
+    """A pathologist's changes to one analysis. Drawn TLS are numbered on from the machine's."""
 
-    rejected: frozenset[int] = frozenset()
-    mature: frozenset[int] = frozenset()
-    immature: frozenset[int] = frozenset()
+    rejected: Numbers = frozenset()
+    mature: Numbers = frozenset()
+    immature: Numbers = frozenset()
     tls: tuple[Outline, ...] = ()
     tumour: tuple[Outline, ...] = ()
     """Together they replace the machine's tumour bed."""
     left_out: tuple[Outline, ...] = ()
     clinical: Clinical | None = None
-    """Replaces all that the header and the order say."""
+    """The facts of the case as a pathologist stated them, in place of the header and the order."""
     comment: str = ""
 
     @property
@@ -113,7 +124,7 @@ class Corrections(_Frozen):
                     raise InputError("There is no such outline.")
                 change = {kind: drawn[:index] + drawn[index + 1 :]}
             case SetClinical():
-                change = {"clinical": Clinical(edit.histology, edit.specimen, edit.pretreated)}
+                change = {"clinical": edit.clinical}
             case Comment():
                 change = {"comment": edit.text.strip()}
         return self.model_copy(update=change)

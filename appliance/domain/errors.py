@@ -40,6 +40,10 @@ class SlideRefusedError(InputError):
         return f"{self.problem}; {self.remedy}."
 
 
+class DamagedResultError(InputError):
+    """A file of a stored result is missing, or cannot be read."""
+
+
 class TryLaterError(LymphLensError):
     """The slide is not at fault: a device, a disk or a process was not available."""
 

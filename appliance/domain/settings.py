@@ -75,7 +75,7 @@ class Settings(BaseSettings):
     deadline_seconds: PositiveFloat = 3600.0
     """An analysis that takes longer is taken to hang, and is stopped."""
     patient_id_system: str | None = None
-    """The FHIR identifier system of the patient ids in slide headers."""
+    """The FHIR identifier system of the patient ids in slide headers. The look-up needs it."""
     accession_system: str | None = None
     """The FHIR identifier system of accession numbers."""
     web: Web = Web()
@@ -86,6 +86,11 @@ class Settings(BaseSettings):
     pacs: Pacs = Pacs()
     thresholds: Thresholds = Thresholds()
     features: FeatureOptions = FeatureOptions()
+
+    @property
+    def looks_up(self) -> bool:
+        """Whether cases are looked up. An id without its system could match a stranger's."""
+        return bool(self.fhir.url and self.fhir.look_up and self.patient_id_system)
 
 
 def load_settings(file: Path | None = None, **flags: Any) -> Settings:

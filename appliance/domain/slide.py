@@ -1,15 +1,23 @@
 """What is known about a slide before any pixel is read."""
 
+import re
 import uuid
-from dataclasses import dataclass
+from collections.abc import Collection, Set
+from dataclasses import asdict, dataclass
 from datetime import date
 from typing import Literal
 
 from appliance.domain.choices import Histology, SpecimenType
 from appliance.domain.geometry import Spacing
+from appliance.domain.text import plain
 
 NAMESPACE = uuid.UUID("6f1d3c0e-5b7a-4c52-9a44-0d8e7c1b2f63")
 """The root of every identifier that LymphLens derives. Changing it would duplicate each report."""
+LUNG = "lung"
+NO_ORGAN = ("", "chest", "thorax", "tissue", "unknown", "none", "other")
+LONGEST_SITE = 64
+PATIENT_FIELDS = ("patient_id", "patient_id_issuer", "patient_name", "birth_date", "accession")
+"""Those on which the files of a slide, and the slides of a case, must agree."""
 
 
 def opaque_id(*parts: str) -> str:
@@ -39,6 +47,15 @@ class Identity:
         names = (f"{family}, {rest.replace('^', ' ')}".strip(", ") for family, _, rest in scripts)
         return " / ".join(filter(None, names))
 
+    def over(self, weaker: "Identity") -> "Identity":
+        """With what it omits taken from another source."""
+        return Identity(**asdict(weaker) | {k: v for k, v in asdict(self).items() if v})
+
+    def contradiction(self, other: "Identity", fields: Collection[str]) -> str | None:
+        """The first of these fields that both state, and differently."""
+        pairs = ((name, getattr(self, name), getattr(other, name)) for name in fields)
+        return next((name for name, one, two in pairs if one and two and one != two), None)
+
 
 @dataclass(frozen=True)
 class Clinical:
@@ -47,6 +64,13 @@ class Clinical:
     histology: Histology | None = None
     specimen: SpecimenType | None = None
     pretreated: bool = False
+    site: str | None = None
+    """The organ that was sampled, as `organ` spells it."""
+
+    @property
+    def is_other_cancer(self) -> bool:
+        """Whether the organ or the histology is stated, and is no lung non-small-cell carcinoma."""
+        return self.histology == Histology.OTHER or self.site not in (None, LUNG)
 
     def over(self, weaker: "Clinical") -> "Clinical":
         """With what it leaves open taken from another source."""
@@ -54,16 +78,34 @@ class Clinical:
             self.histology or weaker.histology,
             self.specimen or weaker.specimen,
             self.pretreated or weaker.pretreated,
+            self.site or weaker.site,
         )
 
-    def agreed_with(self, other: "Clinical") -> "Clinical":
-        """What either says, unless the other contradicts it."""
-        one, two = self.over(other), other.over(self)
-        return Clinical(
-            one.histology if one.histology == two.histology else None,
-            one.specimen if one.specimen == two.specimen else None,
-            one.pretreated,
+    @classmethod
+    def agreed(cls, sources: Collection["Clinical"]) -> "Clinical":
+        """What any source says, unless another contradicts it. Organs that differ are all named."""
+        specimens = {each.specimen for each in sources if each.specimen}
+        return cls(
+            one_histology({each.histology for each in sources if each.histology}),
+            specimens.pop() if len(specimens) == 1 else None,
+            any(each.pretreated for each in sources),
+            " and ".join(sorted({each.site for each in sources if each.site})) or None,
         )
+
+
+def one_histology(stated: Set[Histology]) -> Histology | None:
+    """The histology that several statements amount to. A subtype refines "non-small-cell"."""
+    if stated & {Histology.LUAD, Histology.LUSC}:
+        stated = stated - {Histology.NSCLC}
+    return next(iter(stated)) if len(stated) == 1 else None
+
+
+def organ(text: str | None) -> str | None:
+    """A body site in lower case: `lung` for any part of one, and None where it names no organ."""
+    name = plain(text or "").lower()[:LONGEST_SITE]
+    if re.search(r"lung|bronch|pulmon|(upper|middle|lower) lobe", name) and "lymph" not in name:
+        return LUNG
+    return None if name in NO_ORGAN else name
 
 
 @dataclass(frozen=True)
@@ -82,3 +124,8 @@ class SlideInfo:
     """The plane analysed, counted from 1 in order of height."""
     focal_planes: int = 1
     synthetic: bool = False
+
+    def has_same_grid(self, other: "SlideInfo") -> bool:
+        return all(
+            getattr(self, n) == getattr(other, n) for n in ("width_px", "height_px", "spacing")
+        )

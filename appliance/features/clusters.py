@@ -13,9 +13,11 @@ FEWEST_GROUPS = 4
 
 
 def cluster_graph(xy: Floats, radius: float) -> Features:
-    graph, n = CellGraph.of(xy, radius), len(xy)
+    graph = CellGraph.of(xy, radius)
+    n = len(xy)
     longest, most, total, paths = shortest_paths(*_edges(graph), graph.adjacency.data).T
-    degree, sizes = np.diff(graph.adjacency.indptr), graph.component_sizes
+    degree = np.diff(graph.adjacency.indptr)
+    sizes = graph.component_sizes
     joined = degree > 0
     least = longest[joined].min() if joined.any() else 0.0
     central = int((joined & np.isclose(longest, least)).sum())
@@ -55,13 +57,15 @@ def cluster_graph(xy: Floats, radius: float) -> Features:
 def run_lengths(xy: Floats, radius: float) -> Features:
     graph = CellGraph.of(xy, radius)
     starts, targets = _edges(graph)
-    order, ends = np.argsort(graph.component), graph.component_sizes.cumsum()
+    order = np.argsort(graph.component)
+    ends = graph.component_sizes.cumsum()
     # Most groups are mere pairs: one run through two cells.
     rows = [(1 / 4, 4.0, 1.0, 1 / 2)] * int((graph.component_sizes == 2).sum())
     for group in np.flatnonzero(graph.component_sizes > 2):
         size = graph.component_sizes[group]
         runs = run_counts(starts, targets, order[ends[group] - size : ends[group]])
-        total, squares = runs.sum(), np.arange(1, size + 1) ** 2
+        total = runs.sum()
+        squares = np.arange(1, size + 1) ** 2
         rows.append(
             (
                 runs @ (1 / squares) / total,

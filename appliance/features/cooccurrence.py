@@ -21,7 +21,8 @@ class Moments:
 def haralick(tables: Floats, log_base: float = np.e) -> dict[str, Floats]:
     """Each table, along the first axis, sums to 1. There is one measure beyond Haralick's 13."""
     i, j = np.meshgrid(*[np.arange(tables.shape[1])] * 2, indexing="ij")
-    flat, bit = tables.reshape(len(tables), i.size), np.log(log_base)
+    flat = tables.reshape(len(tables), i.size)
+    bit = np.log(log_base)
 
     def moments(of: np.ndarray) -> Moments:
         values = np.arange(of.max() + 1)
@@ -32,8 +33,12 @@ def haralick(tables: Floats, log_base: float = np.e) -> dict[str, Floats]:
             mean, (chances @ values**2 - mean**2).clip(0), entr(chances).sum(axis=1) / bit
         )
 
-    row, column, total, difference = moments(i), moments(j), moments(i + j), moments(abs(i - j))
-    entropy, spread = entr(flat).sum(axis=1) / bit, np.sqrt(row.variance * column.variance)
+    row = moments(i)
+    column = moments(j)
+    total = moments(i + j)
+    difference = moments(abs(i - j))
+    entropy = entr(flat).sum(axis=1) / bit
+    spread = np.sqrt(row.variance * column.variance)
     covariance = flat @ (i * j).ravel() - row.mean * column.mean
     information = (row.entropy + column.entropy - entropy).clip(0)
     larger = np.maximum(row.entropy, column.entropy)

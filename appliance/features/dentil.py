@@ -12,15 +12,18 @@ GRID = 5
 
 def dentil(tile: Tile, reach: float) -> Features:
     """Without nuclear areas there are 18."""
-    lymphocytes, others = tile.xy[tile.is_lymphocyte], tile.xy[~tile.is_lymphocyte]
-    count, grouping = len(lymphocytes), grouping_factor(lymphocytes, reach)
+    lymphocytes = tile.xy[tile.is_lymphocyte]
+    others = tile.xy[~tile.is_lymphocyte]
+    count = len(lymphocytes)
+    grouping = grouping_factor(lymphocytes, reach)
     features = {"lymphocyte_density": ratio(count, tile.tissue_area)}
     if tile.nuclear_area is not None:
         features["lymphocyte_cover"] = ratio(
             tile.nuclear_area[tile.is_lymphocyte].sum(), tile.tissue_area
         )
     halfway = (grouping.min() + grouping.max()) / 2 if count else 0
-    own, whole = hull(lymphocytes), hull(tile.xy).area if count >= 3 else 0
+    own = hull(lymphocytes)
+    whole = hull(tile.xy).area if count >= 3 else 0
     squares = np.histogram2d(lymphocytes[:, 0], lymphocytes[:, 1], GRID, [(0, tile.side)] * 2)[0]
     return features | {
         "lymphocyte_share": ratio(count, len(tile.xy)),

@@ -26,10 +26,8 @@ def orientation(xy: Floats, degrees: Floats, radius: float) -> Features:
     del measures["variance"]
     features: Features = {}
     for name, whole in measures.items():
-        values, weights = (
-            whole[pattern] / HALVED.get(name, 1),
-            sizes[varied] / max(sizes[varied].sum(), 1),
-        )
+        values = whole[pattern] / HALVED.get(name, 1)
+        weights = sizes[varied] / max(sizes[varied].sum(), 1)
         mean = weights @ values
         features[f"orientation_{name}_mean"] = float(mean)
         features[f"orientation_{name}_std"] = float(np.sqrt(weights @ (values - mean) ** 2))

@@ -16,11 +16,15 @@ Indices: TypeAlias = NDArray[np.int64]
 def shortest_paths(starts: Indices, targets: Indices, lengths: Floats) -> Floats:
     """Per cell: its longest path, the longest of its shortest 90%, their sum and their number."""
     size = len(starts) - 1
-    found, distance = np.zeros((size, 4)), np.empty(size)
-    seen_from, ascending = np.full(size, -1), np.empty(size)
+    found = np.zeros((size, 4))
+    distance = np.empty(size)
+    seen_from = np.full(size, -1)
+    ascending = np.empty(size)
     for source in range(size):
-        heap, reached = [(0.0, np.int64(source))], 0
-        distance[source], seen_from[source] = 0.0, source
+        heap = [(0.0, np.int64(source))]
+        reached = 0
+        distance[source] = 0.0
+        seen_from[source] = source
         while heap:
             far, cell = heapq.heappop(heap)
             if far > distance[cell]:
@@ -28,12 +32,16 @@ def shortest_paths(starts: Indices, targets: Indices, lengths: Floats) -> Floats
             ascending[reached] = far
             reached += 1
             for edge in range(starts[cell], starts[cell + 1]):
-                target, further = targets[edge], far + lengths[edge]
+                target = targets[edge]
+                further = far + lengths[edge]
                 if seen_from[target] != source or further < distance[target]:
-                    distance[target], seen_from[target] = further, source
+                    distance[target] = further
+                    seen_from[target] = source
                     heapq.heappush(heap, (further, target))
-        found[source, 0], found[source, 1] = ascending[reached - 1], ascending[(9 * reached) // 10]
-        found[source, 2], found[source, 3] = ascending[:reached].sum(), reached - 1
+        found[source, 0] = ascending[reached - 1]
+        found[source, 1] = ascending[(9 * reached) // 10]
+        found[source, 2] = ascending[:reached].sum()
+        found[source, 3] = reached - 1
     return found
 
 
@@ -44,18 +52,23 @@ def run_counts(starts: Indices, targets: Indices, members: Indices) -> Floats:
     Pairs at each distance are runs, less one for each of their cells that ends a longer pair.
     """
     size = len(members)
-    pairs, used = np.zeros(size), np.zeros(size)
-    hops, queue = np.empty(len(starts), np.int64), np.empty(size, np.int64)
+    pairs = np.zeros(size)
+    used = np.zeros(size)
+    hops = np.empty(len(starts), np.int64)
+    queue = np.empty(size, np.int64)
     for source in members:
         for cell in members:
             hops[cell] = -1
-        hops[source], queue[0], queued = 0, source, 1
+        hops[source] = 0
+        queue[0] = source
+        queued = 1
         for place in range(size):
             cell = queue[place]
             pairs[hops[cell]] += 0.5
             for edge in range(starts[cell], starts[cell + 1]):
                 if hops[targets[edge]] < 0:
-                    hops[targets[edge]], queue[queued] = hops[cell] + 1, targets[edge]
+                    hops[targets[edge]] = hops[cell] + 1
+                    queue[queued] = targets[edge]
                     queued += 1
         for shorter in range(hops[queue[size - 1]]):
             used[shorter] += 1

@@ -29,8 +29,10 @@ class Shapes:
         area = wedges.sum(axis=1)
         centroid = ((corners + following) * wedges).sum(axis=1) / (3 * area)
         outline = corners - centroid[:, None]
-        rho, sides = np.abs(outline), np.abs(following - corners)
-        relative, perimeter = rho / rho.max(axis=1, keepdims=True), sides.sum(axis=1)
+        rho = np.abs(outline)
+        sides = np.abs(following - corners)
+        relative = rho / rho.max(axis=1, keepdims=True)
+        perimeter = sides.sum(axis=1)
         sparse = outline[:, ::2]
         spectrum = np.abs(np.fft.fft(outline))
         hu, angle = _moments(outline, sides)
@@ -57,7 +59,8 @@ class Shapes:
         """100 features: four statistics of each measure over some nuclei."""
         table = np.stack([values[rows] for values in self.measures.values()])
         table = table if table.size else np.zeros((len(table), 1))
-        least, most = table.min(axis=1), table.max(axis=1)
+        least = table.min(axis=1)
+        most = table.max(axis=1)
         statistics = {
             "mean": table.mean(axis=1),
             "std": table.std(axis=1),
@@ -75,12 +78,14 @@ def _moments(outline: NDArray[np.complex128], sides: Floats) -> tuple[list[Float
     """Hu's invariants, written with complex moments, and the angle of the long axis."""
     weights = (sides + np.roll(sides, 1, axis=1)) / (2 * PIXEL_UM)
     mass = weights.sum(axis=1, keepdims=True)
-    shares, pixels = weights / mass, outline / PIXEL_UM
+    shares = weights / mass
+    pixels = outline / PIXEL_UM
     z = (pixels - (shares * pixels).sum(axis=1, keepdims=True)) / np.sqrt(mass)
     c11, c20, c21, c30 = (
         (shares * term).sum(axis=1) for term in (z * z.conj(), z * z, z * z * z.conj(), z * z * z)
     )
-    skew, twist = c30 * c21.conj() ** 3, c20 * c21.conj() ** 2
+    skew = c30 * c21.conj() ** 3
+    twist = c20 * c21.conj() ** 2
     hu = [c11.real, abs(c20) ** 2, abs(c30) ** 2, abs(c21) ** 2, skew.real, twist.real, skew.imag]
     return hu, np.angle(c20) / 2
 

@@ -70,7 +70,8 @@ def spatil(tile: Tile, radius: float) -> Features:
 def _corner_means(hulls: NDArray[Any]) -> Floats:
     corners, owner = shapely.get_coordinates(hulls, return_index=True)
     distinct = np.diff(owner, append=-1) == 0  # A ring ends on its first corner again.
-    corners, owner = corners[distinct], owner[distinct]
+    corners = corners[distinct]
+    owner = owner[distinct]
     return np.column_stack([np.bincount(owner, axis) / np.bincount(owner) for axis in corners.T])
 
 
@@ -82,9 +83,11 @@ def _nearest(centres: Floats, among: Floats, k: int) -> NDArray[np.intp]:
 
 def _overlaps(first: _Clusters, second: _Clusters) -> Features:
     nearest = _nearest(first.centres, second.centres, NEIGHBOURS)
-    one, other = np.arange(len(nearest)).repeat(nearest.shape[1]), nearest.ravel()
+    one = np.arange(len(nearest)).repeat(nearest.shape[1])
+    other = nearest.ravel()
     meet = shapely.intersects(first.hulls[one], second.hulls[other])
-    one, other = one[meet], other[meet]
+    one = one[meet]
+    other = other[meet]
     shared = shapely.area(shapely.intersection(first.hulls[one], second.hulls[other]))
     shared, own, theirs = (a[shared > 0] for a in (shared, first.areas[one], second.areas[other]))
     return {

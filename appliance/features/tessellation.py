@@ -48,7 +48,8 @@ def global_graphs(xy: Floats, side: float) -> Features:
 
 def _voronoi(mesh: _Mesh, side: float) -> Features:
     """A point's cell has for corners the circumcentres of the triangles that meet at it."""
-    xy, owner = mesh.xy, mesh.triangles.ravel()
+    xy = mesh.xy
+    owner = mesh.triangles.ravel()
     corners = _circumcentres(xy[mesh.triangles]).repeat(3, axis=0)
     dropped = np.zeros(len(xy), bool)
     dropped[mesh.on_hull] = True
@@ -56,7 +57,8 @@ def _voronoi(mesh: _Mesh, side: float) -> Features:
     owner, corners = owner[~dropped[owner]], corners[~dropped[owner]]
     offsets = corners - xy[owner]
     order = np.argsort(owner * 8.0 + np.arctan2(offsets[:, 1], offsets[:, 0]))
-    owner, offsets = owner[order], offsets[order]
+    owner = owner[order]
+    offsets = offsets[order]
 
     _, first, cell, sizes = np.unique(
         owner, return_index=True, return_inverse=True, return_counts=True
@@ -97,7 +99,8 @@ def _spanning_tree(mesh: _Mesh, sides: Floats) -> Floats:
 
 
 def _neighbourhoods(xy: Floats) -> Features:
-    tree, features = KDTree(xy), Features()
+    tree = KDTree(xy)
+    features = Features()
     distances = np.reshape(tree.query(xy, max(NEAREST) + 1)[0], (len(xy), max(NEAREST) + 1))
     for k in NEAREST:
         features |= summarise(

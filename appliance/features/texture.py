@@ -6,7 +6,8 @@ from numpy.typing import NDArray
 from appliance.features.cooccurrence import haralick
 from appliance.features.statistics import Features, Floats
 
-PATCH_UM, SQUARE_UM = 1000.0, 50.0
+PATCH_UM = 1000.0
+SQUARE_UM = 50.0
 LEVELS = 64
 """A square with more nuclei than this, over 25,000 per mm², counts as the highest level."""
 DIRECTIONS = {"across": (0, 1), "diagonal": (1, 1), "down": (1, 0), "antidiagonal": (1, -1)}

@@ -7,7 +7,7 @@ from pathlib import Path
 from appliance.analysis.tls.confidence import FEATURES
 from appliance.domain.errors import InputError
 from appliance.inference.manifests import Task
-from appliance.reports.summary import Summary
+from appliance.results.summary import Summary
 
 
 def write_embeddings(summaries: Sequence[Summary], path: Path) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from appliance.analysis.exhibits import field_of
+from appliance.analysis.close_ups import field_of
 from appliance.analysis.shapes import rings
 from appliance.analysis.tils import heat_map
 from appliance.analysis.tls.objects import Lymphocytes
@@ -15,12 +15,13 @@ from appliance.domain.geometry import Box, Mask, Rgb, Spacing
 from appliance.domain.maps import MAP_UM
 from appliance.domain.regions import Region, RegionKind, Tls
 from appliance.domain.result import Result
-from appliance.reports.colours import ARTEFACTS, COLOURS
+from appliance.results.colours import ARTEFACTS, COLOURS
 from appliance.slides.plain import ArrayLevel
 from appliance.slides.slide import View
 
 FRAME_UM = 300.0
-OVERVIEW_PX, THUMBNAIL_PX = 1000, 192
+OVERVIEW_PX = 1000
+THUMBNAIL_PX = 192
 FILL_OPACITY = 0.55
 
 
@@ -42,7 +43,8 @@ def heat_colours() -> Rgb:
 def draw_overview(result: Result) -> Image.Image:
     """Cropped to the tissue: the heat map, what was left out, the outlines and a scale bar."""
     frame = frame_of(result.maps.tissue)
-    window, zoom = frame.slices, OVERVIEW_PX / max(frame.width, frame.height)
+    window = frame.slices
+    zoom = OVERVIEW_PX / max(frame.width, frame.height)
     rgb = _with_heat(result, window)
     size = (max(round(frame.width * zoom), 1), max(round(frame.height * zoom), 1))
     canvas = cv2.resize(rgb, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
@@ -50,7 +52,8 @@ def draw_overview(result: Result) -> Image.Image:
     def placed(xy_um: NDArray[np.float64]) -> NDArray[np.float64]:
         return (xy_um / MAP_UM - frame[:2]) * zoom
 
-    regions, painted = list(all_regions(result)), canvas.copy()
+    regions = list(all_regions(result))
+    painted = canvas.copy()
     for region in regions:
         if region.kind in ARTEFACTS:
             cv2.fillPoly(painted, rings(region.outline_um, placed), COLOURS[region.kind])

@@ -1,18 +1,30 @@
 """The sentences that the PDF and the dashboard share."""
 
+from appliance.domain import pooling
+from appliance.domain.case import CaseResult
 from appliance.domain.choices import Histology
 from appliance.domain.predictions import Prediction
 from appliance.domain.result import Quality
 from appliance.domain.slide import Clinical, SlideInfo
 
-HISTOLOGIES = {Histology.LUAD: "Adenocarcinoma", Histology.LUSC: "Squamous carcinoma"}
+HISTOLOGIES = {
+    Histology.LUAD: "Adenocarcinoma",
+    Histology.LUSC: "Squamous carcinoma",
+    Histology.NSCLC: "Non-small-cell, NOS",
+    Histology.OTHER: "Other histology",
+}
 SYNTHETIC = "This is a synthetic slide. It shows that the appliance works, not how well."
 
 
 def clinical_line(clinical: Clinical) -> str:
     histology = HISTOLOGIES[clinical.histology] if clinical.histology else "Histology not stated"
     parts = [histology, clinical.specimen or "specimen type not stated"]
+    parts += [f"site: {clinical.site}"] if clinical.site else []
     return ", ".join([*parts, "treated before sampling"] if clinical.pretreated else parts)
+
+
+def slides_line(case: CaseResult) -> str:
+    return f"Slides counted: {len(case.counted)} of {len(case.slides)}. {pooling.RULE}"
 
 
 def estimate_lines(prediction: Prediction) -> list[str]:

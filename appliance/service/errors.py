@@ -4,7 +4,7 @@ from appliance.domain.errors import InputError, TryLaterError
 
 
 class NotFoundError(InputError):
-    pass
+    """There is no such slide, case or file."""
 
 
 class ConflictError(InputError):
@@ -12,10 +12,12 @@ class ConflictError(InputError):
 
 
 class ForbiddenError(InputError):
-    pass
+    """The account's role does not allow it."""
 
 
 class DiskFullError(TryLaterError):
+    """The data folder is down to its reserve."""
+
     def __init__(self) -> None:
         super().__init__("The disk is nearly full.")
 

@@ -12,11 +12,14 @@ from appliance.slides.dicom.header import Header, read_header
 from appliance.slides.dicom.series import open_series
 from appliance.slides.limits import check_scale, check_size
 from appliance.slides.plain import open_plain
+from appliance.slides.refusals import unfilled
 from appliance.slides.slide import Slide
-from appliance.slides.vendor import is_vendor_slide, open_vendor
+from appliance.slides.vendor import SUFFIXES, is_vendor_slide, open_vendor
 
 SlideSource: TypeAlias = str | os.PathLike[str] | Sequence[Path]
 """A folder, one file of a series, a vendor's file, a plain image, or the files of one series."""
+ZERO_TAIL_BYTES = 1 << 20
+"""More than the black padding of an uncompressed edge tile."""
 
 
 def open_slide(source: SlideSource, mpp: float | None = None) -> Slide:
@@ -56,7 +59,18 @@ def _open(source: SlideSource, mpp: float | None) -> Slide:
         raise SlideRefusedError(
             Cause.NOT_A_SLIDE, "The folder holds no DICOM file", "name the slide's file itself"
         )
+    check_filled(files[0])
     return (open_vendor if is_vendor_slide(files[0]) else open_plain)(files[0], mpp)
+
+
+def check_filled(path: Path) -> None:
+    """Refuse a scanner's file whose end is all zeros, which a reader would take for black."""
+    size = path.stat().st_size
+    if path.suffix.lower() in SUFFIXES and (length := min(size // 4, ZERO_TAIL_BYTES)):
+        with path.open("rb") as file:
+            file.seek(size - length)
+            if not file.read().strip(b"\0"):
+                raise unfilled()
 
 
 def _files_under(folder: Path) -> list[Path]:

@@ -40,7 +40,8 @@ def open_plain(path: Path, mpp: float | None) -> Slide:
             if mpp is None:
                 raise no_scale()
             level = ArrayLevel(on_glass(image), Spacing.square(mpp))
-            profile, kind = image.info.get("icc_profile"), str(image.format)
+            profile = image.info.get("icc_profile")
+            kind = str(image.format)
     except UnidentifiedImageError as error:
         raise SlideRefusedError(
             Cause.NOT_A_SLIDE,
@@ -68,14 +69,16 @@ def on_glass(image: Image.Image) -> Rgb:
     """Transparent pixels become glass, where dropping the alpha would make them black."""
     if not image.has_transparency_data:
         return np.asarray(image.convert("RGB"))
-    layer, canvas = image.convert("RGBA"), Image.new("RGB", image.size, (BLANK,) * 3)
+    layer = image.convert("RGBA")
+    canvas = Image.new("RGB", image.size, (BLANK,) * 3)
     canvas.paste(layer, mask=layer)
     return np.asarray(canvas)
 
 
 def file_id(path: Path) -> str:
     """From the size and sixteen samples of the content, so that a copy is the same slide."""
-    size, digest = path.stat().st_size, hashlib.sha256()
+    size = path.stat().st_size
+    digest = hashlib.sha256()
     with path.open("rb") as file:
         for sample in range(16):
             file.seek(size * sample // 16)

@@ -7,6 +7,11 @@ def damaged(problem: str) -> SlideRefusedError:
     return SlideRefusedError(Cause.DAMAGED, problem, "copy or export the slide again")
 
 
+def unfilled() -> SlideRefusedError:
+    """For a file that had its full size before it had its content."""
+    return damaged("A file ends in zeros where pixels belong, as a copy that has stalled does")
+
+
 def incomplete(problem: str) -> SlideRefusedError:
     return SlideRefusedError(Cause.INCOMPLETE, problem, "send every file of the slide")
 

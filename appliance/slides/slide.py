@@ -114,7 +114,8 @@ class Slide:
 def _to_srgb(profile: bytes) -> ImageCms.ImageCmsTransform | None:
     """Building one takes longer than a tile may. Without its cache, threads can share it."""
     try:
-        source, target = io.BytesIO(profile), ImageCms.createProfile("sRGB")
+        source = io.BytesIO(profile)
+        target = ImageCms.createProfile("sRGB")
         return ImageCms.buildTransform(source, target, "RGB", "RGB", flags=ImageCms.Flags.NOCACHE)
     except ImageCms.PyCMSError:
         return None
@@ -127,7 +128,8 @@ def blank(box: Box) -> Rgb:
 def shrink(rgb: Rgb, factor: int) -> Rgb:
     """The mean of each square of `factor` pixels."""
     while factor % 2 == 0 and factor > 2:  # OpenCV halves with SIMD, but has none for more.
-        rgb, factor = shrink(rgb, 2), factor // 2
+        rgb = shrink(rgb, 2)
+        factor = factor // 2
     if factor == 1:
         return rgb
     size = (rgb.shape[1] // factor, rgb.shape[0] // factor)

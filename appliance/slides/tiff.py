@@ -15,7 +15,10 @@ from appliance.slides.tiles import TiledLevel
 VENDORS = ("aperio", "generic-tiff")
 """OpenSlide's names for the formats whose tiles lie on a plain grid."""
 
-_RGB, _YCBCR, _JPEG, _APERIO_JPEG_2000 = 2, 6, 7, 33005
+_RGB = 2
+_YCBCR = 6
+_JPEG = 7
+_APERIO_JPEG_2000 = 33005
 _CODINGS = {
     (_JPEG, _RGB): (uid.JPEGBaseline8Bit, "RGB"),
     (_JPEG, _YCBCR): (uid.JPEGBaseline8Bit, "YBR_FULL_422"),
@@ -43,12 +46,15 @@ def tiff_level(file: BinaryIO, tags: Mapping[int, Any], spacing: Spacing) -> Til
         return None
     bounds = Box(0, 0, tags[Tiff.IMAGEWIDTH], tags[Tiff.IMAGELENGTH])
     tile = Box(0, 0, tags[Tiff.TILEWIDTH], tags[Tiff.TILELENGTH])
-    offsets, sizes = tags[Tiff.TILEOFFSETS], tags.get(Tiff.TILEBYTECOUNTS, ())
-    columns, rows = -(-bounds.width // tile.width), -(-bounds.height // tile.height)
+    offsets = tags[Tiff.TILEOFFSETS]
+    sizes = tags.get(Tiff.TILEBYTECOUNTS, ())
+    columns = -(-bounds.width // tile.width)
+    rows = -(-bounds.height // tile.height)
     whole = len(offsets) == len(sizes) == columns * rows and min(sizes) > 0
     if not whole or max(tile) > LARGEST_TILE_PX or max(sizes) > 8 * tile.area:
         return None
-    decoder, tables = Decoder(*coding, planar=False, tile=tile), tags.get(Tiff.JPEGTABLES)
+    decoder = Decoder(*coding, planar=False, tile=tile)
+    tables = tags.get(Tiff.JPEGTABLES)
 
     def decode(index: int, reduction: int) -> Rgb:
         frame = os.pread(file.fileno(), sizes[index], offsets[index])
@@ -60,7 +66,8 @@ def tiff_level(file: BinaryIO, tags: Mapping[int, Any], spacing: Spacing) -> Til
 
 
 def _directories(file: BinaryIO) -> Iterator[Mapping[int, Any]]:
-    header, seen = os.pread(file.fileno(), 16, 0), set()
+    header = os.pread(file.fileno(), 16, 0)
+    seen = set()
     if header[3] == _BIG_TIFF:  # Big-endian, which Pillow reads only in the classic form.
         return
     header = header if header[2] == _BIG_TIFF else header[:8]

@@ -24,7 +24,10 @@ class TiledLevel:
         decode: Callable[[int, int], Rgb],
     ) -> None:
         """`corners` are sorted by row; `decode` takes the index of one, and a reduction."""
-        self.spacing, self.bounds, self.tile, self.corners = spacing, bounds, tile, corners
+        self.spacing = spacing
+        self.bounds = bounds
+        self.tile = tile
+        self.corners = corners
         self.cheap_reduction = math.gcd(tile.width, tile.height, 8)
         self._x, self._y = np.ascontiguousarray(corners.T)
         self._decoded = lru_cache(max(CACHE_PX // tile.area, 4))(decode)
@@ -40,7 +43,8 @@ class TiledLevel:
         corners = self.corners[indices] // reduction
         ends = corners + self.tile.reduced(reduction)[2:]
         shared = np.hstack([np.maximum(corners, visible[:2]), np.minimum(ends, visible[2:])])
-        on_canvas, on_tile = shared - box[:2] * 2, shared - np.tile(corners, 2)
+        on_canvas = shared - box[:2] * 2
+        on_tile = shared - np.tile(corners, 2)
         for index, (left, top, right, bottom), (x0, y0, x1, y1) in zip(
             indices.tolist(), on_canvas.tolist(), on_tile.tolist(), strict=True
         ):

@@ -115,7 +115,9 @@ def _shown(cell: Any) -> str:
 def _table(
     name: str, header: list[str], lines: Iterable[tuple[int, list[str]]], decimal_point: bool
 ) -> Table:
-    headings, rows, numbers = [cell.strip() for cell in header], [], []
+    headings = [cell.strip() for cell in header]
+    rows = []
+    numbers = []
     for number, cells in lines:
         row = [cell.strip().removeprefix("'") for cell in cells]
         if any(row[len(headings) :]):

@@ -38,7 +38,8 @@ def parsed(
     table: Table, column: str, parse: Callable[[str], Value], problem: str
 ) -> list[Value | None]:
     """None for an empty cell. `parse` raises ValueError or KeyError on what it cannot read."""
-    texts, known = table.column(column), dict[str, Value | None]()
+    texts = table.column(column)
+    known = dict[str, Value | None]()
     for text in dict.fromkeys(texts):
         try:
             known[text] = None if text.casefold() in MISSING else parse(text)

@@ -14,18 +14,18 @@ from appliance.analysis.tiling import Crew
 from appliance.cohort.calibration import calibrate
 from appliance.cohort.patients import Cohort
 from appliance.domain.choices import Histology, SpecimenType
-from appliance.domain.edition import Edition
 from appliance.domain.errors import InputError
 from appliance.domain.measurements import Absent, Measurement
 from appliance.domain.slide import Clinical
+from appliance.domain.version import VersionInfo
 from appliance.inference.registry import Registry
 from appliance.reports.fhir.bundle import presented_form, transaction
 from appliance.reports.folder import read_result, released_copy, write_result
 from appliance.slides.dicom.clinical import stated_clinical
-from tests.command import run
-from tests.documents import pdf_text
+from testkit.command import run
+from testkit.documents import pdf_text
 
-LUAD, LUSC = (Clinical(histology, SpecimenType.RESECTION) for histology in Histology)
+LUAD, LUSC = (Clinical(each, SpecimenType.RESECTION) for each in (Histology.LUAD, Histology.LUSC))
 TYPICAL = {
     "tumour_area": 80.0,
     "til_density": 820.0,
@@ -101,7 +101,7 @@ def test_a_reference_estimate_leaves_only_when_ticked_and_never_as_an_immunostai
 ):
     result, settings = predict(LUAD), appliance.Settings()
     assert "predicted-" not in transaction(result, settings)
-    ticked = transaction(result, settings, Edition(ticked=("pdl1",)))
+    ticked = transaction(result, settings, VersionInfo(ticked=("pdl1",)))
     assert ("predicted-pdl1" in ticked, "predicted-survival" in ticked) == (True, False)
     assert ticked.count("loinc.org") == 1
     assert "proportion score" not in ticked
@@ -194,5 +194,6 @@ def test_a_header_states_the_case_in_codes(procedure, organ, specimen):
             SpecimenPreparationSequence=steps, PrimaryAnatomicStructureSequence=code(organ)
         ),
     )
-    assert stated_clinical(dataset) == Clinical("lusc", specimen)
+    site = "lung" if specimen else f"code {organ}"
+    assert stated_clinical(dataset) == Clinical("lusc", specimen, site=site)
     assert stated_clinical(nest(StudyDescription="Adenocarcinoma resection")[0]) == Clinical()

@@ -7,8 +7,8 @@ from appliance.cohort.agreement import agreements, icc
 from appliance.domain.errors import InputError
 from appliance.domain.measurements import Absent, Measurement
 from appliance.domain.slide import Identity
-from appliance.reports.summary import Summary
-from tests.command import run
+from appliance.results.summary import Summary
+from testkit.command import run
 
 
 @pytest.fixture

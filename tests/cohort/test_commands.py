@@ -10,7 +10,7 @@ from appliance.domain.errors import InputError
 from appliance.domain.geometry import Spacing
 from appliance.slides.synthetic.drawing import draw_section
 from appliance.slides.synthetic.writing import write_series
-from tests.command import run
+from testkit.command import run
 
 PATIENTS = 24
 CASE = ["--histology", "luad", "--specimen", "resection"]

@@ -5,12 +5,14 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
-from appliance.service.lifecycle import State
-from tests.browser import chromium, sign_in
-from tests.dicom_forms import changed, level, save
-from tests.needs import eventually
-from tests.peers import Front, found
-from tests.served import Served
+from appliance.service.store.lifecycle import State
+from testkit.browser import chromium, sign_in
+from testkit.cases import lobectomy, with_values
+from testkit.dicom_forms import changed, level, save
+from testkit.lab import svs
+from testkit.needs import eventually
+from testkit.peers import SYSTEM, Front, found, register
+from testkit.served import Served
 
 
 @pytest.fixture
@@ -42,7 +44,11 @@ def button(page, name):
 
 
 def test_a_pathologist_checks_corrects_and_signs_a_real_slide(tmp_path, page, data, fhir):
-    with Front(fhir) as front, Served(tmp_path, fhir={"url": front.url}) as service:
+    with (
+        Front(fhir) as front,
+        Served(tmp_path, fhir={"url": front.url}, patient_id_system=SYSTEM) as service,
+    ):
+        register(fhir, "SAMPLE-5")
         scan = data / "slides" / "kidney-aggregates"
         shutil.copytree(scan, service.layout.inbox / "scan", copy_function=shutil.copyfile)
         (slide,) = service.wait_for(State.ANALYSED)
@@ -57,8 +63,12 @@ def test_a_pathologist_checks_corrects_and_signs_a_real_slide(tmp_path, page, da
         button(page, "Reject").click()
         expect(headline(page, "TLS density")).to_contain_text(f"Machine: {density}")
         expect(headline(page, "TLS density").locator("b")).not_to_have_text(density)
+        if slide.role != "tumour":
+            page.get_by_role("radio", name="Tumour", exact=True).click()
+            eventually(lambda: not service.worklist.slide(slide.id).not_counted)
+            expect(page.get_by_text("Not counted.")).to_have_count(0)
         page.get_by_role("radio", name="Biopsy").click()
-        eventually(lambda: "clinical" in service.worklist.slide(slide.id).corrections)
+        eventually(lambda: service.worklist.slide(slide.id).case.facts)
         button(page, "Heat map").click()
         expect_tiles(page, "heat")
         assert page.locator(".ll-scale").get_attribute("style") == scale
@@ -135,3 +145,66 @@ def test_every_sample_slide_has_a_valid_report_and_a_page_that_a_viewer_cannot_c
             assert [button(page, name).count() for name in ("Sign", "Add TLS", "Try again")] == [
                 0
             ] * 3
+
+
+def test_a_lobectomy_is_signed_amended_and_withdrawn_on_its_page(tmp_path, page, front, open_lab):
+    given = {"fhir": {"url": front.url}, "patient_id_system": SYSTEM}
+    register(front.fhir, "PA")
+    lab = open_lab(**given)
+    lab.analysis.result = with_values(
+        lab.analysis.result, tumour_area=50.0, til_density=600.0, intraepithelial_til_density=200.0
+    )
+    slides = lobectomy(lab)
+    svs(lab.inbox / "late.svs")
+    (late,) = (each for each in lab.wait() if each.label == "late.svs")
+    lab.work()
+
+    def issue(opening, submit, status, reason=None):
+        button(page, opening).click()
+        if reason:
+            page.get_by_role("dialog").get_by_role("textbox").fill(reason)
+        button(page, submit).click()
+        eventually(lambda: [each["status"] for each in front.reports()][-1:] == [status])
+        expect(page.get_by_role("dialog")).to_have_count(0)
+        return front.reports()[-1]["conclusion"]
+
+    with Served(tmp_path, analyse=False, **given) as service:
+        sign_in(page, service, "pathologist")
+        page.get_by_role("link", name="SA", exact=True).click()
+        expect(page.get_by_text("Slides counted: 5 of 25")).to_be_visible()
+        for name, count in (("Recut", 4), ("Tumour", 5)):
+            page.locator(f'tr[data-slide="{slides["A5"].id}"]').get_by_role(
+                "button", name=name
+            ).click()
+            expect(page.get_by_text(f"Slides counted: {count} of 25")).to_be_visible()
+        page.get_by_role("radio", name="Adenocarcinoma").click()
+        eventually(lambda: lab.fresh(slides["A1"]).clinical.histology)
+        assert "Slides counted: 5 of 25" in issue("Sign", "Sign and release", "final")
+
+        page.goto(f"{service.address}/case?slide={late.id}")
+        expect(button(page, "Sign")).to_be_disabled()
+        button(page, "Assign").click()
+        page.get_by_label("Patient id").fill("PA")
+        page.get_by_label("Accession").fill("SA")
+        button(page, "Assign the slide").click()
+        expect(page.get_by_text("Alpha, Ann")).to_be_visible()
+        page.get_by_role("button", name="Case").click()
+        expect(page.get_by_text("The case has changed since it was signed")).to_be_visible()
+        expect(button(page, "Amend")).to_be_enabled()
+        assert "Slides counted: 6 of 26" in issue("Amend", "Sign and release", "amended", "Late")
+        assert "Wrong" in issue("Withdraw", "Withdraw the report", "entered-in-error", "Wrong")
+        assert len(found(front.fhir, "DiagnosticReport")) == 1
+
+        lab.edit(slides["A1"], action="clinical", histology="luad", specimen="resection")
+        assert lab.shown(slides["A1"]).predictions["pdl1"].value is not None
+        button(page, "Sign out").click()
+        for number, query in enumerate(
+            (f"slide={slides['A1'].id}", f"case={slides['A1'].case_id}")
+        ):
+            if number:
+                page.goto(f"{service.address}/case?{query}")
+            else:
+                sign_in(page, service, "viewer", f"/case?{query}")
+            page.get_by_role("tab", name="Estimates").click()
+            expect(page.get_by_text("No signer has released it.")).to_have_count(2)
+        assert "ERROR" not in service.log.read_text()

@@ -16,7 +16,7 @@ from appliance.dashboard.app import create_app
 from appliance.dashboard.viewer.overlays import CellIndex
 from appliance.domain.cells import CellKind
 from appliance.domain.geometry import Box
-from tests.dicom_forms import level, save
+from testkit.dicom_forms import level, save
 
 OPEN = {"/health", "/ready", "/sign-in", "/sign-in/oidc", "/sign-in/oidc/callback"}
 STREAMLIT = [
@@ -28,10 +28,11 @@ STREAMLIT = [
     "/media/1",
 ]
 OWN_ACCOUNT = {"/password", "/sign-out"}
-REVIEW = r".*/(corrections|revert|sign|amend|withdraw)"
+REVIEW = r".*/(corrections|revert|sign|amend|withdraw|role|assign|analyse)"
+STEER = "retry|urgent|set-aside|bring-back|give-up"
 FORBIDDEN = {
     "scanner": r"(?!/dicomweb).*",
-    "viewer": rf"{REVIEW}|.*/(retry|urgent|annotations.zip|AuditEvent)|/dicomweb.*",
+    "viewer": rf"{REVIEW}|.*/({STEER}|annotations.zip|AuditEvent)|/dicomweb.*",
     "pathologist": r".*/AuditEvent|/dicomweb.*",
     "administrator": REVIEW,
 }

@@ -8,13 +8,13 @@ import pytest
 from appliance.domain.errors import InputError
 from appliance.domain.settings import load_settings
 from appliance.inference.registry import Registry
-from appliance.service.backup import back_up, restore
-from appliance.service.intake.admission import files_of
-from appliance.service.selftest import _database
-from tests.command import run
-from tests.dicom_forms import level
-from tests.lab import BLANK
-from tests.needs import eventually
+from appliance.service.runtime.selftest import _database
+from appliance.service.store.backup import back_up, restore
+from appliance.service.store.files import files_of
+from testkit.command import run
+from testkit.dicom_forms import level
+from testkit.lab import BLANK
+from testkit.needs import eventually
 
 
 def trail(lab):
@@ -22,10 +22,8 @@ def trail(lab):
 
 
 def signatures(lab):
-    versions = (
-        v for slide in lab.worklist.page(limit=1000) for v in lab.worklist.versions(slide.id)
-    )
-    return {(v.slide_id, v.number, v.signer, v.issued_at, v.digest) for v in versions}
+    versions = (v for slide in lab.worklist.page(limit=1000) for v in lab.worklist.versions(slide))
+    return {(v.report_id, v.number, v.signer, v.issued_at, v.digest) for v in versions}
 
 
 def files(folder):
@@ -110,3 +108,23 @@ def test_nothing_is_restored_from_a_damaged_file_or_over_existing_data(lab, tmp_
     assert not list((tmp_path / "new" / "reports").iterdir())
     file.write_bytes(whole)
     assert json.loads(restore(settings, file).model_dump_json())["versions"] == 1
+
+
+def test_a_backup_keeps_the_only_copy_of_a_skipped_slide(open_lab, tmp_path):
+    lab = open_lab(routing={"skip": {"PatientID": "*"}})
+    lab.receive(level(BLANK))
+    (slide,) = lab.wait()
+    back_up(lab.site, tmp_path / "backup.zip", with_slides=False)
+    restore(load_settings(data=tmp_path / "new"), tmp_path / "backup.zip")
+    assert (slide.state, len(files_of(slide.id, open_lab(data=tmp_path / "new").site))) == (
+        "skipped",
+        1,
+    )
+
+
+def test_adding_a_user_makes_no_site_in_a_folder_that_nobody_named(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match="--data"):
+        run("users", "add", "ann", "--role", "viewer")
+    assert not list(tmp_path.iterdir())
+    assert run("users", "add", "ann", "--role", "viewer", "--data", "named")

@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from appliance.service.database import now
-from appliance.service.lifecycle import State
 from appliance.service.monitoring.metrics import SiteCollector
-from appliance.service.tables import Run, WorkerRecord
-from tests.dicom_forms import level, save
-from tests.needs import eventually, free_port, program
-from tests.peers import Front, daemon
-from tests.served import Served
-from validation.data import ROOT
+from appliance.service.store.database import now
+from appliance.service.store.lifecycle import State
+from appliance.service.store.tables import Run, WorkerRecord
+from testkit.dicom_forms import level, save
+from testkit.needs import eventually, free_port, program
+from testkit.peers import Front, daemon
+from testkit.places import ROOT
+from testkit.served import Served
 
 RULES, CASES = ROOT / "helm" / "files" / "alerts.yaml", Path(__file__).with_name("alerts.yaml")
 

@@ -5,10 +5,10 @@ import pytest
 
 from appliance.domain.settings import load_settings
 from appliance.inference.registry import SHIPPED
-from appliance.service.selftest import run_selftest
-from tests.command import run
-from tests.needs import free_port
-from tests.peers import openid_provider
+from appliance.service.runtime.selftest import run_selftest
+from testkit.command import run
+from testkit.needs import free_port
+from testkit.peers import openid_provider
 
 
 def failures(settings):

@@ -14,15 +14,15 @@ from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 
 import appliance
-from appliance.analysis.exhibits import with_exhibits
-from appliance.domain.edition import Edition, ReportStatus
+from appliance.analysis.close_ups import with_close_ups
 from appliance.domain.maps import MAP_UM
+from appliance.domain.version import ReportStatus, VersionInfo
 from appliance.reports.dicom.objects import write_objects, write_withdrawal
 from appliance.reports.folder import write_result
 from appliance.slides.opening import open_slide
-from tests.dicom_forms import changed, level, save
-from tests.documents import dicom_errors
-from tests.lab import BLANK
+from testkit.dicom_forms import changed, level, save
+from testkit.documents import dicom_errors
+from testkit.lab import BLANK
 
 
 @pytest.fixture(scope="module", params=["colon-follicle", "kidney-aggregates"])
@@ -38,8 +38,10 @@ def written(request, data, tmp_path_factory):
 
 def test_every_object_is_valid_and_in_the_slides_study(written, tmp_path):
     result, folder = written
-    signed = Edition(ReportStatus.AMENDED, 2, signer="Test pathologist", reason="Wrong count")
-    write_objects(result, signed, tmp_path, previous=folder)
+    signed = VersionInfo(
+        ReportStatus.AMENDED, 2, signer="Test pathologist", reason="Wrong count", nonce="1"
+    )
+    write_objects(result, signed, tmp_path, previous=folder / "report.dcm")
     write_withdrawal(sorted(folder.iterdir()), signed, tmp_path)
     files, identity = [*folder.iterdir(), *tmp_path.iterdir()], result.slide.identity
     objects = [dcmread(file) for file in files]
@@ -47,7 +49,7 @@ def test_every_object_is_valid_and_in_the_slides_study(written, tmp_path):
     assert {(o.StudyInstanceUID, o.PatientID) for o in objects} == {
         (identity.study_uid, identity.patient_id)
     }
-    assert len({each.SOPInstanceUID for each in objects}) == len(objects) == 8
+    assert len({each.SOPInstanceUID for each in objects}) == len(objects) == 9
     flags = [dcmread(each / "report.dcm").VerificationFlag for each in (folder, tmp_path)]
     assert flags == ["UNVERIFIED", "VERIFIED"]
 
@@ -159,9 +161,10 @@ def test_a_sloppy_header_costs_no_object(synthetic_result, tmp_path_factory, key
             dataset[tag] = RawDataElement(tag, kind, len(content), content, 0, False, True)
     dataset.set_original_encoding(False, True, ["UTF8"])
     with open_slide(save(folder / "slide", dataset)) as slide:
-        result = with_exhibits(synthetic_result, slide)
-    write_objects(result, Edition(ReportStatus.FINAL, 1, signer="Test"), folder)
+        result = with_close_ups(synthetic_result, slide)
+    write_objects(result, VersionInfo(ReportStatus.FINAL, 1, signer="Test"), folder)
     assert sorted(file.name for file in folder.glob("*.dcm")) == [
+        "cells.dcm",
         "regions.dcm",
         "report.dcm",
         "tls.dcm",

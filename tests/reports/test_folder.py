@@ -11,6 +11,7 @@ from appliance.domain.errors import Cause
 from appliance.domain.result import Hold, Quality
 from appliance.reports import folder
 from appliance.reports.folder import read_result, write_result
+from appliance.results.parquet import read_cells
 
 
 @pytest.fixture(scope="module")
@@ -65,10 +66,10 @@ def test_a_result_can_be_recomputed_from_its_folder_without_the_pixels(written, 
 
 @pytest.mark.parametrize("count", [0, 100, 250])
 def test_cells_survive_any_number_of_batches(synthetic_result, tmp_path, monkeypatch, count):
-    monkeypatch.setattr("appliance.reports.parquet.ROWS_AT_ONCE", 100)
+    monkeypatch.setattr("appliance.results.parquet.ROWS_AT_ONCE", 100)
     cells = synthetic_result.cells[::25][:count]
     folder.write_cells(cells, tmp_path / "cells")
-    read = folder.read_cells(tmp_path / "cells", cells.spacing)
+    read = read_cells(tmp_path / "cells", cells.spacing)
     for name in ("xy_um", "kind_code", "score", "radii_um"):
         assert np.array_equal(getattr(read, name), getattr(cells, name))
 

@@ -3,17 +3,17 @@ from dataclasses import replace
 
 import pytest
 
-from appliance.domain.edition import Edition, ReportStatus
 from appliance.domain.result import DISCLAIMER
 from appliance.domain.slide import Identity
+from appliance.domain.version import ReportStatus, VersionInfo
 from appliance.reports.pdf.page import Page
-from tests.documents import pdf_text
-from tests.needs import program
+from testkit.documents import pdf_text
+from testkit.needs import program
 
 
-def render(result, edition=None, **identity):
+def render(result, version=None, **identity):
     slide = replace(result.slide, identity=Identity(**identity))
-    return Page(replace(result, slide=slide), edition or Edition()).render(lambda _: True)
+    return Page(replace(result, slide=slide), version or VersionInfo()).render(lambda _: True)
 
 
 def test_the_page_has_every_measurement_the_versions_and_one_disclaimer(synthetic_result):
@@ -27,8 +27,8 @@ def test_the_page_has_every_measurement_the_versions_and_one_disclaimer(syntheti
 
 def test_the_longest_texts_and_many_tls_still_make_one_page(synthetic_result):
     many = tuple(replace(synthetic_result.tls[0], number=n) for n in range(1, 80))
-    edition = Edition(ReportStatus.AMENDED, 2, None, "Test signer", "why " * 500, "W" * 2000)
-    text = pdf_text(render(replace(synthetic_result, tls=many), edition, patient_name="N" * 5000))
+    version = VersionInfo(ReportStatus.AMENDED, 2, None, "Test signer", "why " * 500, "W" * 2000)
+    text = pdf_text(render(replace(synthetic_result, tls=many), version, patient_name="N" * 5000))
     assert all(part in text for part in ("Amended, version 2", "6 largest of 79", DISCLAIMER))
 
 

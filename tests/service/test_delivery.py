@@ -1,56 +1,31 @@
 """The outbox and the look-up, against Medplum's server."""
 
 import time
-from contextlib import closing
+from datetime import timedelta
 from email.utils import formatdate
 from functools import partial
 from urllib.parse import parse_qs
 
 import pytest
 from joserfc import jwk, jwt
-from sqlalchemy import update
+from pydicom import dcmread
 
+from appliance.domain.settings import load_settings
 from appliance.reports.fhir.codes import SNOMED
-from appliance.service.database import now
-from appliance.service.delivery.outbox import Courier
-from appliance.service.delivery.to_fhir import send_to_fhir
 from appliance.service.errors import ConflictError, UnavailableError
-from appliance.service.fhir_client import FhirClient
-from appliance.service.lifecycle import Destination, Match
-from appliance.service.matching import Clerk
-from appliance.service.review import steering
-from appliance.service.tables import Parcel
-from appliance.service.worklist import Stage
-from tests.lab import PATHOLOGIST
-from tests.peers import Front, certificate, found, medplum
+from appliance.service.queries.worklist import Stage
+from appliance.service.review import queue_actions
+from appliance.service.review.preliminaries import Preliminaries
+from appliance.service.store.backup import back_up, restore
+from appliance.service.store.database import now
+from appliance.service.store.lifecycle import Match
+from testkit.lab import PATHOLOGIST, set_clock
+from testkit.peers import SYSTEM, Front, certificate, found, medplum, register
 
 
 @pytest.fixture
-def front(fhir):
-    with Front(fhir) as front:
-        yield front
-
-
-def deliver(lab, impatient=True):
-    """Everything that is due; returns the pause that the courier then takes."""
-    if impatient:
-        with lab.site.database.writing() as session:
-            session.execute(update(Parcel).values(due_at=now()))
-    with closing(FhirClient(lab.site.settings.fhir)) as client:
-        send = partial(send_to_fhir, client, lab.site.layout.reports)
-        while not (pause := Courier(lab.site, Destination.FHIR, send).step()):
-            pass
-    return pause
-
-
-def look_up(lab):
-    with closing(FhirClient(lab.site.settings.fhir)) as client:
-        while not Clerk(lab.site, client).step():
-            pass
-
-
-def states(lab, slide):
-    return [parcel.state for parcel in lab.worklist.parcels([slide.id])]
+def open_lab(open_lab):
+    return partial(open_lab, patient_id_system=SYSTEM)
 
 
 def test_only_signed_versions_go_each_once_and_in_order_through_any_outage(open_lab, front):
@@ -61,15 +36,15 @@ def test_only_signed_versions_go_each_once_and_in_order_through_any_outage(open_
     lab.sign(slide, "Not a TLS")
     for trouble in ((503, {}, {}), (401, {}, {}), (200, {}, "<html>"), "drop"):
         front.intercept = lambda request, t=trouble: t if request.command == "POST" else None
-        deliver(lab)
-        assert states(lab, slide) == ["pending", "pending"]
+        lab.deliver()
+        assert lab.deliveries(slide) == ["pending", "pending"]
     front.intercept = lambda request: None
-    deliver(lab)
+    lab.deliver()
     assert [report["status"] for report in front.reports()] == ["final", "amended"]
     (count,) = found(front.fhir, "Observation", code="tls-count")
     assert (count["valueQuantity"]["value"], "contained" in count) == (0, False)
     lab.withdraw(slide)
-    deliver(lab)
+    lab.deliver()
     kept = (*found(front.fhir, "DiagnosticReport"), *found(front.fhir, "Observation"))
     assert {each["status"] for each in kept} == {"entered-in-error"}
     assert not found(front.fhir, "Patient")
@@ -81,10 +56,10 @@ def test_retry_after_is_obeyed(open_lab, front, as_date):
     lab.sign(slide := lab.analysed())
     header = formatdate(time.time() + 600, usegmt=True) if as_date else "600"
     front.intercept = lambda request: (429, {"Retry-After": header}, {})
-    assert deliver(lab) == pytest.approx(600, abs=30)
+    assert lab.deliver() == pytest.approx(600, abs=30)
     front.intercept = lambda request: None
-    deliver(lab, impatient=False)
-    assert states(lab, slide) == ["pending"]
+    lab.deliver(impatient=False)
+    assert lab.deliveries(slide) == ["pending"]
 
 
 def test_a_rejection_shows_the_servers_reason_and_stays_out_of_the_log(open_lab, front, caplog):
@@ -92,32 +67,32 @@ def test_a_rejection_shows_the_servers_reason_and_stays_out_of_the_log(open_lab,
     lab.sign(slide := lab.analysed())
     outcome = {"resourceType": "OperationOutcome", "issue": [{"diagnostics": "No patient Secret1"}]}
     front.intercept = lambda request: (422, {}, outcome)
-    deliver(lab)
+    lab.deliver()
     (delivery,) = lab.client("viewer").get(f"/api/slides/{slide.id}").json()["deliveries"]
     assert (delivery["state"], "No patient Secret1" in delivery["message"]) == ("rejected", True)
     assert ("rejected" in caplog.text, "Secret" in caplog.text) == (True, False)
     assert lab.worklist.counts()[Stage.NEEDS_ATTENTION] == 1
     front.intercept = lambda request: None
-    steering.retry(lab.site, slide.id, PATHOLOGIST)
-    deliver(lab)
-    assert states(lab, slide) == ["delivered"]
+    queue_actions.retry(lab.site, slide.id, PATHOLOGIST)
+    lab.deliver()
+    assert lab.deliveries(slide) == ["delivered"]
 
 
 def test_a_file_that_was_altered_after_signing_is_not_sent(open_lab, front):
     lab = open_lab(fhir={"url": front.url, "look_up": False})
     file = lab.site.layout.reports / lab.sign(slide := lab.analysed()).folder / "fhir.json"
     file.write_text(file.read_text().replace("TLS: 1", "TLS: 2"))
-    deliver(lab)
-    assert (states(lab, slide), front.reports()) == (["rejected"], [])
+    lab.deliver()
+    assert (lab.deliveries(slide), front.reports()) == (["rejected"], [])
 
 
 def test_preliminary_reports_go_when_asked_for_and_the_signature_follows(open_lab, front):
     lab = open_lab(fhir={"url": front.url, "look_up": False}, send_preliminary=True)
     slide = lab.analysed()
     for _ in range(2):
-        lab.service.signing.issue_preliminaries()
+        Preliminaries(lab.service.signing).step()
     lab.sign(slide)
-    deliver(lab)
+    lab.deliver()
     assert [report["status"] for report in front.reports()] == ["preliminary", "final"]
 
 
@@ -141,11 +116,12 @@ def test_smart_backend_services_under_a_private_authority(open_lab, fhir, tmp_pa
         }
         lab = open_lab(fhir={"url": front.url, "look_up": False, **smart})
         lab.sign(slide := lab.analysed())
-        deliver(lab)
-        assert "CERTIFICATE_VERIFY_FAILED" in lab.worklist.parcels([slide.id])[0].message
-        deliver(lab := open_lab(fhir={"url": front.url, "ca": tls["certificate"], **smart}))
+        lab.deliver()
+        assert "CERTIFICATE_VERIFY_FAILED" in lab.worklist.deliveries([slide.case_id])[0].message
+        lab = open_lab(fhir={"url": front.url, "look_up": False, "ca": tls["certificate"], **smart})
+        lab.deliver()
     (assertion,) = assertions
-    assert states(lab, slide) == ["delivered"]
+    assert lab.deliveries(slide) == ["delivered"]
     assert [assertion.claims[name] for name in ("iss", "sub", "aud")] == [
         "us",
         "us",
@@ -206,14 +182,14 @@ def hospital():
 
 
 def test_a_match_brings_the_patient_the_order_and_the_histology(open_lab, hospital):
-    lab = open_lab(fhir={"url": hospital.url}, patient_id_system="urn:mrn")
+    lab = open_lab(fhir={"url": hospital.url})
     slide = lab.arrive(PatientID="P1", AccessionNumber="A1", PatientBirthDate="19500203")
-    look_up(lab)
+    lab.look_up()
     lab.work()
-    clinical = lab.service.drafts.shown(slide := lab.fresh(slide)).clinical
+    clinical = lab.shown(slide := lab.fresh(slide)).clinical
     assert (slide.urgent, clinical.histology, clinical.specimen) == (True, "lusc", "resection")
     lab.sign(slide)
-    deliver(lab)
+    lab.deliver()
     (report,) = found(hospital.fhir, "DiagnosticReport", subject="Patient/P1")
     assert report["basedOn"] == [{"reference": "ServiceRequest/A1"}]
     assert not any("P1" in path or "A1" in path for _, path, _ in hospital.passed)
@@ -236,10 +212,10 @@ def test_an_ambiguous_or_conflicting_match_holds_the_report(
 ):
     lab = open_lab(fhir={"url": hospital.url})
     slide = lab.arrive(**header)
-    look_up(lab)
+    lab.look_up()
     lab.work()
     assert lab.fresh(slide).match == match
-    assert lab.service.drafts.shown(lab.fresh(slide)).clinical.histology is None
+    assert lab.shown(slide).clinical.histology is None
     if cause:
         with pytest.raises(ConflictError, match=cause):
             lab.sign(slide)
@@ -248,10 +224,152 @@ def test_an_ambiguous_or_conflicting_match_holds_the_report(
 
 
 def test_nothing_is_signed_before_the_server_has_answered(open_lab, front, monkeypatch):
-    monkeypatch.setattr("appliance.service.intake.admission.LOOK_UP_HEAD_START", now() - now())
+    monkeypatch.setattr("appliance.service.cases.filing.LOOK_UP_HEAD_START", now() - now())
     lab, front.intercept = open_lab(fhir={"url": front.url}), lambda request: (503, {}, {})
-    slide = lab.analysed()
+    slide = lab.arrive()
+    lab.work()
     with pytest.raises(UnavailableError):
-        look_up(lab)
+        lab.look_up()
     with pytest.raises(ConflictError, match="not yet answered"):
         lab.sign(slide)
+
+
+ERROR = {"resourceType": "OperationOutcome", "issue": [{"severity": "error", "details": None}]}
+SEARCHED = {"resourceType": "Bundle", "type": "searchset"}
+
+
+def test_without_a_system_nobody_is_looked_up_and_the_report_is_on_no_chart(open_lab, front):
+    """The id may be a stranger's number with an insurer."""
+    register(front.fhir, "stranger", identifier=[{"system": "urn:insurer", "value": "4711"}])
+    for name, system in (("ONE", None), ("TWO", SYSTEM)):
+        lab = open_lab(fhir={"url": front.url}, patient_id_system=system)
+        lab.sign(slide := lab.analysed(name, PatientID="4711"))
+        lab.deliver()
+        assert (slide.match, lab.deliveries(slide)) == (
+            "unknown" if system else "unasked",
+            ["unmatched"],
+        )
+    assert not any("reference" in report["subject"] for report in front.reports())
+
+    register(front.fhir, "4711")
+    queue_actions.retry(lab.site, slide.id, PATHOLOGIST)
+    lab.look_up()
+    assert lab.fresh(slide).is_changed
+    lab.sign(slide, "The patient is now registered")
+    lab.deliver()
+    assert lab.deliveries(slide) == ["unmatched", "delivered"]
+
+
+@pytest.mark.parametrize(
+    ("header", "problem"),
+    [
+        ({"PatientName": "MUELLER^ANN^B"}, ""),
+        ({"PatientName": "Muller-Smith^A", "IssuerOfPatientID": "north"}, ""),
+        ({"PatientName": "Anne Müller", "IssuerOfPatientID": SYSTEM}, ""),
+        ({"PatientName": "Meier^Anne"}, "another name"),
+        ({"PatientName": "Müller^Bert"}, "another name"),
+        ({"PatientName": "", "IssuerOfPatientID": "SOUTH"}, "another issuer"),
+    ],
+)
+def test_a_match_must_have_the_same_name_and_issuer(open_lab, hospital, header, problem):
+    identifier = [{"system": SYSTEM, "value": "N1", "assigner": {"display": "North"}}]
+    register(
+        hospital.fhir, "N1", identifier=identifier, name=[{"family": "Müller", "given": ["Anne"]}]
+    )
+    slide = open_lab(fhir={"url": hospital.url}).analysed(PatientID="N1", **header)
+    assert (slide.match, problem in slide.problem) == ("conflict" if problem else "matched", True)
+
+
+def test_a_merged_patients_report_goes_to_the_record_that_replaced_theirs(open_lab, hospital):
+    kept = register(hospital.fhir, "kept")
+    for old, new in (("M1", kept), ("M2", "Patient/gone")):
+        register(
+            hospital.fhir,
+            old,
+            active=False,
+            link=[{"type": "replaced-by", "other": {"reference": new}}],
+        )
+    hospital.fhir.put("/ServiceRequest/M9", json=order("M9", "M1")).raise_for_status()
+    lab = open_lab(fhir={"url": hospital.url})
+    ordered = lab.analysed(PatientID="M1", AccessionNumber="M9").case.order
+    assert (ordered.patient, ordered.request) == (kept, "ServiceRequest/M9")
+    assert "merged" in lab.analysed("OTHER", PatientID="M2").problem
+
+
+@pytest.mark.parametrize("answer", [ERROR, SEARCHED | {"entry": [{"resource": ERROR}]}])
+def test_a_search_that_answers_200_with_an_error_holds_the_report(open_lab, front, answer):
+    front.intercept = lambda request: (200, {}, answer)
+    slide = open_lab(fhir={"url": front.url}).analysed()
+    assert (slide.match, "with an error" in slide.problem) == (Match.CONFLICT, True)
+
+
+@pytest.mark.parametrize(
+    ("status", "answer", "state"),
+    [
+        (200, SEARCHED, "pending"),
+        (200, SEARCHED | {"entry": [{"response": {"status": "201"}}]}, "pending"),
+        (200, SEARCHED | {"entry": [{"resource": ERROR}]}, "rejected"),
+        (200, ERROR, "rejected"),
+        (400, ERROR, "rejected"),
+        (400, {"issue": [None, 7]}, "rejected"),
+    ],
+)
+def test_only_a_confirmation_of_every_entry_is_a_delivery(open_lab, front, status, answer, state):
+    lab = open_lab(fhir={"url": front.url, "look_up": False})
+    lab.sign(slide := lab.analysed())
+    front.intercept = lambda request: (status, {}, answer)
+    lab.deliver()
+    assert lab.deliveries(slide) == [state]
+
+
+def test_a_rejected_delivery_can_be_given_up(open_lab, front):
+    lab = open_lab(fhir={"url": front.url, "look_up": False})
+    lab.sign(case := lab.analysed().case)
+    front.intercept = lambda request: (400, {}, ERROR)
+    lab.deliver()
+    assert lab.fresh(case).needs_attention
+    queue_actions.give_up(lab.site, case.id, "Sent on paper", PATHOLOGIST)
+    assert (lab.deliveries(case), lab.worklist.counts()[Stage.NEEDS_ATTENTION]) == (
+        ["abandoned"],
+        0,
+    )
+
+
+def test_a_withdrawal_goes_although_its_first_try_failed_and_the_clock_went_back(
+    open_lab, front, monkeypatch
+):
+    lab = open_lab(fhir={"url": front.url, "look_up": False})
+    lab.sign(slide := lab.analysed())
+    lab.deliver()
+    set_clock(monkeypatch, timedelta(hours=-3))
+    lab.withdraw(slide)
+    for trouble in ((503, {}, {}), None):
+        front.intercept = lambda request, t=trouble: t
+        lab.deliver()
+    assert [each["status"] for each in found(front.fhir, "DiagnosticReport")] == [
+        "entered-in-error"
+    ]
+
+
+def test_after_a_restore_a_later_version_on_the_server_stays_and_no_uid_returns(
+    open_lab, front, tmp_path
+):
+    peer = {"fhir": {"url": front.url, "look_up": False}}
+    lab = open_lab(**peer)
+    lab.sign(case := lab.analysed().case)
+    back_up(lab.site, tmp_path / "backup.zip", with_slides=False)
+    lab.withdraw(case)
+    lab.sign(case, "It was right after all")
+    lab.deliver()
+    restore(load_settings(data=tmp_path / "new"), tmp_path / "backup.zip")
+    new = open_lab(data=tmp_path / "new", **peer)
+    new.deliver()
+    assert (new.deliveries(case), len(front.reports())) == (["superseded"], 3)
+
+    new.sign(case, "Other content")
+    new.withdraw(case)
+    files = [
+        f for each in (lab, new) for f in each.site.layout.reports.glob("*/version-*/**/*.dcm")
+    ]
+    contents = {file.read_bytes(): dcmread(file).SOPInstanceUID for file in files}
+    assert len(set(contents.values())) == len(contents) == len(files) - 4

@@ -11,10 +11,10 @@ from appliance.domain.errors import InputError
 from appliance.domain.settings import load_settings
 from appliance.service.access import sessions
 from appliance.service.access.throttle import Throttle
-from appliance.service.database import now
-from appliance.service.running import check_exposure
-from tests.command import run
-from tests.peers import openid_provider
+from appliance.service.runtime.running import check_exposure
+from appliance.service.store.database import now
+from testkit.command import run
+from testkit.peers import openid_provider
 
 PASSWORD = "a long enough password"
 

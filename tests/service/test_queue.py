@@ -11,12 +11,13 @@ from hypothesis import strategies as st
 from sqlalchemy import delete, func, select, text
 from sqlalchemy.exc import DBAPIError
 
+from appliance.service.cases.refresh import changing_slide
 from appliance.service.errors import ConflictError
-from appliance.service.lifecycle import OUTCOMES, State
-from appliance.service.queue import TAKEOVERS, Outcome, Queue, requeue
-from appliance.service.review import steering
-from appliance.service.tables import Base, Run, SlideRecord
-from tests.lab import PATHOLOGIST
+from appliance.service.jobs.queue import TAKEOVERS, JobOutcome, Queue, requeue
+from appliance.service.review import queue_actions
+from appliance.service.store.lifecycle import OUTCOMES, State
+from appliance.service.store.tables import Base, Run
+from testkit.lab import PATHOLOGIST
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -34,15 +35,15 @@ def test_the_migrations_build_the_tables_that_the_code_uses(lab):
 def test_urgent_slides_go_first_and_then_the_longest_waiting(lab):
     first, second, third = (lab.arrive(name) for name in "ABC")
     stat = lab.arrive("D", RequestedProcedurePriority="STAT")
-    steering.hurry(lab.site, third.id, PATHOLOGIST)
-    queue = Queue(lab.site.database, 60)
+    queue_actions.hurry(lab.site, third.id, PATHOLOGIST)
+    queue = Queue(lab.site, 60)
     assert [queue.claim().slide_id for _ in range(4)] == [
         s.id for s in (third, stat, first, second)
     ]
 
 
 def test_no_two_workers_get_one_slide(lab):
-    slides, queue = {lab.arrive(str(n)).id for n in range(12)}, Queue(lab.site.database, 60)
+    slides, queue = {lab.arrive(str(n)).id for n in range(12)}, Queue(lab.site, 60)
     with ThreadPoolExecutor(4) as workers:
         shares = workers.map(lambda _: list(iter(queue.claim, None)), range(4))
     assert sorted(job.slide_id for share in shares for job in share) == sorted(slides)
@@ -50,18 +51,18 @@ def test_no_two_workers_get_one_slide(lab):
 
 def test_a_silent_workers_slide_is_taken_over_and_its_late_result_is_void(lab):
     slide, published = lab.arrive(), []
-    patient, hasty = Queue(lab.site.database, 60), Queue(lab.site.database, -1)
+    patient, hasty = Queue(lab.site, 60), Queue(lab.site, -1)
     lost = hasty.claim()
     assert patient.take_over() == [slide.id]
     job = patient.claim()
     assert (patient.take_over(), hasty.renew(lost, "")) == ([], False)
     for each in (lost, job):
-        patient.finish(each, Outcome(State.ANALYSED), 1.0, lambda e=each: published.append(e))
+        patient.finish(each, JobOutcome(State.ANALYSED), 1.0, lambda e=each: published.append(e))
     assert published == [job]
 
 
 def test_a_slide_that_takes_every_worker_down_is_set_aside(lab):
-    slide, queue, claims = lab.arrive(), Queue(lab.site.database, -1), 0
+    slide, queue, claims = lab.arrive(), Queue(lab.site, -1), 0
     while queue.claim():
         claims += len(queue.take_over())
     assert (claims, lab.fresh(slide).state) == (TAKEOVERS + 1, State.FAILED)
@@ -74,14 +75,14 @@ events = st.sampled_from(["arrive", "claim", "release", "take over", "retry", *O
 @given(st.lists(st.tuples(events, st.integers(0, 2)), max_size=25))
 def test_in_any_order_of_events_a_generation_finishes_once_and_a_stale_job_never(lab, events):
     slide = (lab.worklist.page() or [lab.arrive()])[0]
-    queue, jobs, finished = Queue(lab.site.database, 60), [], []
+    queue, jobs, finished = Queue(lab.site, 60), [], []
     with lab.site.database.writing() as session:
         session.execute(delete(Run))
     for event, age in [("arrive", 0), ("claim", 0), *events]:
         job = jobs[max(len(jobs) - 1 - age, 0)] if jobs else None
         if event == "arrive":
-            with lab.site.database.writing() as session:
-                requeue(SlideRecord.get(session, slide.id, lock=True))
+            with changing_slide(lab.site, slide.id) as (_, locked):
+                requeue(locked)
         elif event == "claim":
             jobs += filter(None, [queue.claim()])
         elif event == "release":
@@ -90,12 +91,12 @@ def test_in_any_order_of_events_a_generation_finishes_once_and_a_stale_job_never
             queue.take_over(everything=True)
         elif event == "retry":
             with suppress(ConflictError):
-                steering.retry(lab.site, slide.id, PATHOLOGIST)
-        elif queue.finish(job, Outcome(event), 1.0, lambda: None) in OUTCOMES:
+                queue_actions.retry(lab.site, slide.id, PATHOLOGIST)
+        elif queue.finish(job, JobOutcome(event), 1.0, lambda: None) in OUTCOMES:
             assert (job, job.generation) == (jobs[-1], lab.fresh(slide).generation)
             finished.append(job.generation)
         now = lab.fresh(slide)
-        assert bool(now.report) == (now.state in (State.ANALYSED, State.HELD))
+        assert bool(now.analysis) == (now.state in (State.ANALYSED, State.HELD))
     with lab.site.database.reading() as session:
         assert session.scalar(select(func.count(Run.id))) == len(finished) == len(set(finished))
 

@@ -11,17 +11,16 @@ from hypothesis import strategies as st
 from pydicom import dcmread
 
 from appliance.domain.errors import InputError
-from appliance.service import peers
-from appliance.service.delivery.outbox import Courier
-from appliance.service.delivery.to_pacs import check_pacs, send_to_pacs
+from appliance.domain.slide import Identity
+from appliance.service.delivery.to_pacs import check_pacs
 from appliance.service.intake.listener import listening
 from appliance.service.intake.multipart import Unpacker
 from appliance.service.intake.pulling import Puller
-from appliance.service.lifecycle import Destination
-from tests.dicom_forms import changed, level, save
-from tests.lab import BLANK
-from tests.needs import eventually, free_port, program
-from tests.peers import certificate, orthanc, storescu
+from appliance.service.peers import http as http_peer
+from testkit.dicom_forms import changed, level, save
+from testkit.lab import BLANK, svs
+from testkit.needs import eventually, free_port, program
+from testkit.peers import Front, certificate, orthanc, storescu
 
 MULTIPART = 'multipart/related; type="application/dicom"; boundary="b0undary"'
 
@@ -147,7 +146,7 @@ def test_new_slides_are_pulled_once_and_a_late_instance_too(open_lab, pacs, smal
     def pull(*datasets):
         for dataset in datasets:
             http.post("/instances", content=encoded(dataset)).raise_for_status()
-        with peers.pacs_client(lab.site.settings.pacs) as client:
+        with http_peer.pacs_client(lab.site.settings.pacs) as client:
             Puller(lab.site, lab.service.reception, client).step()
         return sorted(dcmread(file).AccessionNumber for file in stored(lab))
 
@@ -167,11 +166,41 @@ def test_the_pacs_stores_each_versions_objects(open_lab, pacs, way):
     lab.sign(slide := lab.analysed())
     lab.sign(slide, "Again")
     lab.withdraw(slide)
-    send = partial(send_to_pacs, lab.site.settings, lab.site.layout.reports)
-    while not Courier(lab.site, Destination.PACS, send).step():
-        pass
-    assert [parcel.state for parcel in lab.worklist.parcels([slide.id])] == ["delivered"] * 3
+    lab.deliver()
+    assert lab.deliveries(slide) == ["delivered"] * 3
     series = http.get("/series?expand").json()
     held = sorted((each["MainDicomTags"]["Modality"], len(each["Instances"])) for each in series)
-    assert held == [("ANN", 1), ("ANN", 2), ("KO", 1), ("SEG", 2), ("SR", 2)]
+    assert held == [("ANN", 2), ("ANN", 2), ("KO", 1), ("SEG", 2), ("SR", 2)]
     assert len(http.get("/studies").json()) == 1
+
+
+def test_a_report_without_dicom_objects_is_never_said_to_be_in_the_pacs(open_lab, pacs):
+    lab = open_lab(pacs=pacs[1])
+    svs(lab.inbox / "scan.svs")
+    (slide,) = lab.wait()
+    lab.work()
+    lab.sign(case := lab.change(slide, "assign", Identity("P1")).case)
+    lab.deliver()
+    assert lab.deliveries(case) == []
+
+
+def test_an_emptied_object_is_rejected_alone_and_the_report_can_still_be_withdrawn(open_lab, pacs):
+    http, _, dimse = pacs
+    lab = open_lab(pacs=dimse)
+    bad, good = (lab.analysed(name) for name in ("BAD", "GOOD"))
+    (lab.site.layout.reports / lab.sign(bad).folder / "dicom" / "report.dcm").write_bytes(b"")
+    lab.sign(good)
+    lab.deliver()
+    assert (lab.deliveries(bad), lab.deliveries(good)) == (["rejected"], ["delivered"])
+    lab.withdraw(bad)
+    lab.deliver()
+    assert "KO" in [each["MainDicomTags"]["Modality"] for each in http.get("/series?expand").json()]
+    assert "delivered" not in lab.deliveries(bad)
+
+
+def test_a_200_that_names_none_of_our_objects_is_no_delivery(open_lab):
+    with Front(None, lambda request: (200, {}, {})) as front:
+        lab = open_lab(pacs={"url": front.url})
+        lab.sign(slide := lab.analysed())
+        lab.deliver()
+    assert lab.deliveries(slide) == ["pending"]

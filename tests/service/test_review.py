@@ -11,13 +11,19 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from appliance.domain.choices import Histology, SpecimenType
 from appliance.domain.errors import InputError
 from appliance.domain.regions import RegionKind
+from appliance.domain.slide import Clinical
 from appliance.reports.fhir.bundle import presented_form
-from appliance.service.cases import CaseSummary
-from appliance.service.lifecycle import NEXT_STATUS
+from appliance.service.cases.refresh import changing_case
+from appliance.service.review import queue_actions
+from appliance.service.review.preliminaries import Preliminaries
+from appliance.service.store.lifecycle import NEXT_STATUS
+from appliance.service.store.values import Order
 from appliance.training.annotations import read_annotated
-from tests.documents import pdf_text, resource
+from testkit.documents import pdf_text, resource
+from testkit.lab import PATHOLOGIST
 
 
 class Desk:
@@ -82,7 +88,7 @@ def test_signing_twice_at_once_makes_one_version(desk):
     with ThreadPoolExecutor(2) as people:
         answers = people.map(lambda _: desk.post("sign", revision=desk.slide.revision), range(2))
     assert sorted(answer.status_code for answer in answers) == [200, 409]
-    assert len(desk.lab.worklist.versions(desk.slide.id)) == 1
+    assert len(desk.lab.worklist.versions(desk.slide)) == 1
 
 
 def test_reverting_goes_back_to_the_signed_version(desk):
@@ -126,7 +132,7 @@ def test_only_the_named_files_can_be_fetched(desk):
 @given(st.lists(st.sampled_from(["sign", "withdraw"]), max_size=4), st.uuids())
 def test_versions_follow_the_table_in_any_order_of_requests(lab, requests, name):
     slide, statuses = lab.analysed(name.hex[:8]), ["preliminary"]
-    statuses += [each.status for each in lab.worklist.versions(slide.id)]
+    statuses += [each.status for each in lab.worklist.versions(slide)]
     for request in requests:
         try:
             statuses.append(getattr(lab, request)(slide, "Why").status)
@@ -134,21 +140,7 @@ def test_versions_follow_the_table_in_any_order_of_requests(lab, requests, name)
             assert (request, statuses[-1]) == ("withdraw", "withdrawn")
         else:
             assert statuses[-1] in NEXT_STATUS[statuses[-2]]
-    assert [each.status for each in lab.worklist.versions(slide.id)] == statuses[1:]
-
-
-def test_a_case_pools_by_area_and_counts_a_rescan_or_a_withdrawn_slide_not_at_all(lab):
-    case = {"AccessionNumber": "S1", "PatientID": "P1"}
-    labels = ("A1", "A1", "A2", "A3")
-    slides = [lab.analysed(str(n), **case, ContainerIdentifier=x) for n, x in enumerate(labels)]
-    lab.withdraw(slides[3])
-    slides = sorted(lab.worklist.case(slides[0].case_id), key=lambda slide: slide.received_at)
-    figures = ((9000, 9, 90), (100, 3, 5), (500, 1, None), (9000, 9, 90))
-    for slide, own in zip(slides, figures, strict=True):
-        slide.headlines = dict(zip(("til_density", "tumour_area", "tls_density"), own, strict=True))
-    summary = CaseSummary.of(slides)
-    assert [each.value for each in summary.pooled()] == [200, None, None]
-    assert summary.highest_tls_density().value == 5
+    assert [each.status for each in lab.worklist.versions(slide)] == statuses[1:]
 
 
 def test_corrections_export_as_annotations_that_training_reads(desk, tmp_path, synthetic_result):
@@ -201,7 +193,7 @@ def test_an_estimate_is_sent_when_ticked_and_retracted_when_no_longer(lab, synth
         name: replace(each, value=larger.get(name, each.value))
         for name, each in synthetic_result.measurements.items()
     }
-    lab.analyst.result = replace(synthetic_result, measurements=measurements)
+    lab.analysis.result = replace(synthetic_result, measurements=measurements)
     desk = Desk(lab)
     desk.post(
         "corrections", edit={"action": "clinical", "histology": "luad", "specimen": "resection"}
@@ -214,6 +206,11 @@ def test_an_estimate_is_sent_when_ticked_and_retracted_when_no_longer(lab, synth
         return [name for name, each in predictions.items() if each["value"] is not None]
 
     assert (estimates(desk.http), estimates(viewer)) == (["survival_risk", "pdl1"], [])
+    case = f"/api/cases/{desk.slide.case_id}"
+    assert ('drivers":[{' in desk.http.get(case).text, 'drivers":[{' in viewer.get(case).text) == (
+        True,
+        False,
+    )
     assert desk.post("sign", release=["pdl1"]).is_success
     assert estimates(viewer) == estimates(viewer, "/files/result.json?version=1") == ["pdl1"]
     desk.post("amend", reason="Estimate not wanted")
@@ -226,3 +223,42 @@ def test_an_estimate_is_sent_when_ticked_and_retracted_when_no_longer(lab, synth
         for n in (1, 2)
     ]
     assert statuses == [["final"], ["entered-in-error"]]
+
+
+@pytest.mark.parametrize("name", ["cells.parquet", "maps.npz", "regions.geojson", "result.json"])
+def test_a_damaged_result_fails_alone_and_can_be_made_again(open_lab, name):
+    lab = open_lab(send_preliminary=True)
+    bad, good = (lab.analysed(each) for each in ("BAD", "GOOD"))
+    file = lab.site.layout.reports / bad.analysis_id / name
+    file.write_bytes(file.read_bytes()[:200])
+    with pytest.raises(InputError, match="damaged"):
+        lab.sign(bad.case)
+    assert lab.client("viewer").get(f"/api/cases/{bad.case_id}").is_success
+    Preliminaries(lab.service.signing).step()
+    assert (lab.fresh(bad).state, len(lab.worklist.versions(good))) == ("failed", 1)
+    queue_actions.retry(lab.site, bad.id, PATHOLOGIST)
+    lab.work()
+    assert lab.sign(bad).status == "final"
+
+
+def test_the_cohorts_table_calls_no_draft_final_and_follows_late_facts(lab):
+    def row():
+        text = lab.client("viewer").get("/api/exports/cohort.csv").content.decode("utf-8-sig")
+        (only,) = csv.DictReader(io.StringIO(text))
+        return only["status"], only["tls_count"], only["tls_level"]
+
+    slide = lab.analysed()
+    with changing_case(lab.site, slide.case_id) as (_, case):
+        case.order = Order(clinical=Clinical(Histology.LUSC, SpecimenType.RESECTION))
+    lab.sign(slide.case)
+    assert row() == ("final", "1", "tls-high")
+    lab.edit(slide, action="reject", number=1)
+    assert row() == ("preliminary", "0", "tls-low")
+
+
+def test_the_pdf_prints_the_id_that_the_api_gives(lab):
+    slides = [lab.analysed(shade=shade) for shade in (100, 200)]
+    http = lab.client("viewer")
+    for slide in slides:
+        assert slide.id in pdf_text(http.get(f"/api/slides/{slide.id}/files/report.pdf").content)
+    assert slides[0].id != slides[1].id

@@ -13,14 +13,14 @@ from dicomweb_client import DICOMwebClient
 from pydicom import dcmread
 
 from appliance.reports.fhir.bundle import presented_form
-from appliance.service.intake.admission import files_of
-from appliance.service.lifecycle import State
-from tests.dicom_forms import changed, concatenation, level, save
-from tests.documents import pdf_text, resource
-from tests.needs import eventually
-from tests.peers import Front, certificate, found, orthanc, storescu
-from tests.served import Served
-from validation.faults import fault_run
+from appliance.service.store.files import files_of
+from appliance.service.store.lifecycle import State
+from testkit.dicom_forms import changed, concatenation, level, save
+from testkit.documents import pdf_text, resource
+from testkit.faults import fault_run
+from testkit.needs import eventually
+from testkit.peers import SYSTEM, Front, certificate, found, orthanc, register, storescu
+from testkit.served import Served
 
 AWKWARD = {
     "PatientName": "Secret<b>^Иван\x07=山田",
@@ -42,7 +42,9 @@ def test_a_real_slide_from_storescu_and_one_from_orthanc_end_up_in_both_peers(tm
         web = {"url": f"{pacs.base_url}/dicom-web", "user": "lymphlens", "password": "secret"}
         for file in pulled.iterdir():
             pacs.post("/instances", content=file.read_bytes())
-        with Served(tmp_path, fhir={"url": front.url}, pacs=web | {"pull": True}) as service:
+        patients = {register(fhir, name) for name in ("SAMPLE-2", "SAMPLE-3")}
+        peers = {"fhir": {"url": front.url}, "pacs": web | {"pull": True}}
+        with Served(tmp_path, patient_id_system=SYSTEM, **peers) as service:
             for _ in range(2):
                 assert storescu(service.settings.dicom_port, *pushed.iterdir()).returncode == 0
             for slide in service.wait_for(State.ANALYSED, 2):
@@ -51,6 +53,7 @@ def test_a_real_slide_from_storescu_and_one_from_orthanc_end_up_in_both_peers(tm
                 lambda: service.metric("lymphlens_deliveries_total", outcome="delivered") == 4
             )
         assert [report["status"] for report in found(fhir, "DiagnosticReport")] == ["final"] * 2
+        assert {report["subject"]["reference"] for report in front.reports()} == patients
         modalities = [
             each["MainDicomTags"]["Modality"] for each in pacs.get("/series?expand").json()
         ]
@@ -62,7 +65,10 @@ def test_header_text_stays_text_and_no_patient_reaches_a_log_a_metric_or_a_name(
     tmp_path, small_rgb, fhir
 ):
     first, last = concatenation(changed(level(small_rgb), **AWKWARD), 2)
-    with Front(fhir) as front, Served(tmp_path, fhir={"url": front.url}) as service:
+    with (
+        Front(fhir) as front,
+        Served(tmp_path, fhir={"url": front.url}, patient_id_system=SYSTEM) as service,
+    ):
         save(service.layout.inbox / "Secret4", first)
         service.wait_for(State.WAITING)
         assert not list(service.layout.reports.iterdir())
@@ -153,7 +159,7 @@ def test_two_workers_share_a_queue_and_one_is_killed_for_good(tmp_path, postgres
         service.wait_for(State.ANALYSING, 2)
         doomed.kill()
         slides = service.wait_for(State.ANALYSED, 4)
-        assert sum(slide.takeovers for slide in slides) == 1
+        assert sum(slide.job.takeovers for slide in slides) == 1
         assert (
             service.metric("lymphlens_slides_total")
             == len(list(service.layout.reports.iterdir()))

@@ -1,59 +1,153 @@
-"""A data folder of release 0.1.0 opens whole, and its pending slides still run."""
+"""What released versions really wrote opens whole, and their reports can still be changed."""
 
 import json
-import shutil
 import sqlite3
+import tarfile
+import zipfile
 from contextlib import closing
 
-from appliance.domain.slide import opaque_id
-from appliance.reports.folder import write_result
-from appliance.service import tallies
-from appliance.service.database import Database, sqlite_url
-from appliance.service.lifecycle import State
-from appliance.service.queue import Queue
-from tests.dicom_forms import level, save
-from tests.lab import BLANK
+import pytest
+from pydicom import dcmread
 
-THEN = "2026-12-01 08:00:00.000000"
+from appliance.domain.regions import RegionKind
+from appliance.domain.settings import load_settings
+from appliance.results.files import read_result
+from appliance.service.errors import ConflictError
+from appliance.service.review import queue_actions
+from appliance.service.store import counters
+from appliance.service.store.backup import restore
+from appliance.service.store.files import files_of
+from appliance.service.store.lifecycle import State
+from testkit.command import run
+from testkit.documents import resource
+from testkit.lab import PATHOLOGIST
+from testkit.peers import SYSTEM, found
+from testkit.places import ROOT
+
+CASE = {"PatientID": "SYNTHETIC-1", "AccessionNumber": "SYN-1"}
 
 
-def test_the_first_releases_store_and_reports(tmp_path, open_lab, synthetic_result):
-    root, ids = tmp_path / "data", {}
-    (root / "state").mkdir(parents=True)
-    with Database(sqlite_url(root / "state" / "store.sqlite")) as database:
-        database.migrate("0001")
-    with closing(sqlite3.connect(root / "state" / "store.sqlite")) as old, old:
-        for state, folder in (("ANALYSED", "a"), ("QUEUED", "inbox/a"), ("ANALYSING", "c")):
-            file = save(root / "inbox" / folder, dataset := level(BLANK, name=state)) / "IM0"
-            ids[state] = key = opaque_id(dataset.SeriesInstanceUID)
-            stamp = (file.stat().st_size, file.stat().st_mtime_ns)
-            old.execute(
-                "INSERT INTO inbox_files VALUES (?,?,?,?,256,'c','p')",
-                (f"{folder}/IM0", *stamp, key),
-            )
-            report = f"{key}-1" if state == "ANALYSED" else None
-            old.execute(
-                "INSERT INTO slides VALUES (?,?,1,'f',1,'','','P1','Öz, Ann','S1',?,?,?,?,?)",
-                (key, state, state, THEN, THEN, report, json.dumps({"tls_count": 1})),
-            )
-        old.execute(
-            "INSERT INTO runs VALUES (1,?,'ANALYSED','',2.0,1.5,'CPU',?)", (ids["ANALYSED"], THEN)
-        )
-    write_result(synthetic_result, folder := root / "reports" / f"{ids['ANALYSED']}-1")
-    for later in ("dicom", "close-ups"):
-        shutil.rmtree(folder / later)
-    for later in ("report.pdf", "source.json", "thumbnail.jpg"):
-        (folder / later).unlink()
+def unpack(release, folder):
+    with tarfile.open(ROOT / "tests" / "released" / f"{release}.tar.xz") as archive:
+        archive.extractall(folder)
+    return folder / "data"
 
-    lab = open_lab()
-    with lab.site.database.reading() as session:
-        assert tallies.read(session)["slides"] == {("analysed", ""): 1}
-    Queue(lab.site.database, 60).take_over()
+
+def by_label(lab):
+    return {slide.label: slide for slide in lab.worklist.page()}
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def query(data, statement):
+    with closing(sqlite3.connect(data / "state" / "store.sqlite")) as store:
+        return store.execute(statement).fetchall()
+
+
+@pytest.fixture(params=["folder", "backup", "backup into PostgreSQL"])
+def open_old(request, tmp_path, open_lab):
+    given = {"data": unpack("0.3.0", tmp_path)}
+    if "PostgreSQL" in request.param:
+        given["database"] = request.getfixturevalue("postgres").new_database()
+    if request.param != "folder":
+        given["data"] = tmp_path / "restored"
+        restore(load_settings(**given), tmp_path / "backup.zip")
+    return lambda **settings: open_lab(**given, **settings)
+
+
+def test_a_signed_report_of_one_slide_is_still_delivered_amended_and_withdrawn(open_old, front):
+    lab = open_old(fhir={"url": front.url, "look_up": False}, patient_id_system=SYSTEM)
+    stored = contents(lab.site.layout.reports)
+    signed, corrected, broken = (by_label(lab)[label] for label in ("A1", "A2", "broken.dcm"))
+    assert (signed.status, signed.is_changed, signed.to_review) == ("final", False, False)
+    assert (corrected.case_id, corrected.corrections.rejected) == (signed.case_id, {1})
+    assert (signed.case.clinical.histology, broken.needs_attention) == ("lusc", True)
+    assert lab.site.audit.verify().broken_at is None
+    before = lab.shown(signed).measurements
+    lab.deliver()
+
+    lab.edit(signed, action="immature", number=1)
+    amended = lab.sign(signed, "No germinal centre")
+    lab.deliver()
+    (report,) = found(front.fhir, "DiagnosticReport")
+    assert (report["status"], "Signed with 0.3.0" in report["conclusion"]) == ("amended", True)
+    after = lab.shown(signed).measurements
+    changed = {name for name in before if before[name].value != after[name].value}
+    assert changed == {"germinal_centre_count", "germinal_centre_density"}
+
+    withdrawn = lab.withdraw(signed)
+    lab.deliver()
+    assert [each["status"] for each in found(front.fhir, "DiagnosticReport")] == [
+        "entered-in-error"
+    ]
+    note = dcmread(lab.site.layout.reports / withdrawn.folder / "dicom" / "withdrawal.dcm")
+    rejected = [item for item in note.ContentSequence if "ReferencedSOPSequence" in item]
+    assert len(rejected) == 4 + len(amended.objects)
+    assert stored.items() <= contents(lab.site.layout.reports).items()
+
+
+def test_its_slides_are_signed_as_one_case(open_old):
+    lab = open_old()
+    slides = by_label(lab)
+    lab.sign(case := slides["A1"].case)
+    pooled = lab.shown(case).measurements
+    areas = [slides[label].headlines["tumour_area"] for label in ("A1", "A2")]
+    assert pooled["tumour_area"].value == pytest.approx(sum(areas), rel=1e-3)
+    assert pooled["tls_count"].value == 1
+
+
+def test_its_files_are_known_again_and_an_old_analysis_is_replaced_only_on_request(
+    tmp_path, open_lab
+):
+    lab = open_lab(data=unpack("0.3.0", tmp_path))
+    before = {s.id: (s.analysis_id, s.revision, s.is_changed) for s in lab.worklist.page()}
+    lab.wait()
     lab.work()
-    assert [(s.state, s.generation) for s in lab.wait()] == [(State.ANALYSED, 1)] * 3
-    slide = lab.worklist.slide(ids["ANALYSED"])
-    assert slide.headlines["tumour_area"] == synthetic_result.numbers()["tumour_area"]
-    assert len(lab.worklist.page("ÖZ")) == len(lab.worklist.case(slide.case_id)) == 3
-    assert lab.arrive("NEW", PatientID="P1", AccessionNumber="S1").case_id == slide.case_id
-    assert lab.edit(slide, action="reject", number=1).headlines["tls_count"] == 0
-    assert (lab.site.layout.reports / lab.sign(slide).folder / "report.pdf").exists()
+    assert {s.id: (s.analysis_id, s.revision, s.is_changed) for s in lab.wait()} == before
+    slide = by_label(lab)["A2"]
+    assert (len(files_of(slide.id, lab.site)), len(slide.finest)) == (1, 1)
+
+    queue_actions.analyse_again(lab.site, slide.id, slide.revision, PATHOLOGIST)
+    lab.work()
+    assert (lab.fresh(slide).state, lab.fresh(slide).generation) == (State.ANALYSED, 2)
+    assert lab.shown(slide).earlier is None
+
+
+def test_the_first_releases_result_keeps_its_tumour_when_it_is_corrected(tmp_path, open_lab):
+    lab = open_lab(data=unpack("0.1.0", tmp_path))
+    with lab.site.database.reading() as session:
+        assert counters.read(session)["slides"] == {("analysed", ""): 1}
+    (slide,) = lab.wait()
+    machine = read_result(lab.site.layout.reports / slide.analysis_id)
+    assert (slide.generation, slide.headlines["tumour_area"]) == (
+        1,
+        machine.numbers()["tumour_area"],
+    )
+
+    lab.edit(slide, action="comment", text="Seen")
+    lab.edit(slide, action="mature", number=1)
+    result = lab.service.drafts.result(slide := lab.fresh(slide), slide.corrections)
+    assert result.outlines(RegionKind.TUMOUR) == machine.outlines(RegionKind.TUMOUR)
+    assert result.numbers()["til_density"] == machine.numbers()["til_density"]
+    version = lab.sign(slide.case)
+    bundle = json.loads((lab.site.layout.reports / version.folder / "fhir.json").read_bytes())
+    assert "Seen" in resource(bundle, "DiagnosticReport")["conclusion"]
+
+    assert lab.analysed("NEW", **CASE).case_id == slide.case_id
+    with pytest.raises(ConflictError, match="different models"):
+        lab.sign(slide.case, "A new slide")
+
+
+@pytest.mark.parametrize(("release", "revision"), [("0.1.0", "0001"), ("0.3.0", "0002")])
+def test_a_backup_leaves_an_old_store_as_it_is(tmp_path, open_lab, release, revision):
+    """Otherwise the backup before an upgrade would itself close the way back."""
+    data = unpack(release, tmp_path)
+    run("backup", file := tmp_path / "before.zip", "--data", data)
+    zipfile.ZipFile(file).extract("store.sqlite", tmp_path / "saved" / "state")
+    for folder in (data, tmp_path / "saved"):
+        assert query(folder, "SELECT * FROM alembic_version") == [(revision,)]
+    run("restore", file, "--data", tmp_path / "new")
+    slide = by_label(lab := open_lab(data=tmp_path / "new"))["A1"]
+    assert slide.headlines["tumour_area"] == lab.shown(slide).measurements["tumour_area"].value

@@ -14,7 +14,7 @@ from pydicom.encaps import encapsulate
 
 from appliance.domain.geometry import Box, Spacing
 from appliance.slides.opening import open_slide
-from tests.dicom_forms import changed, concatenation, frames_of, level, listed, save, with_frames
+from testkit.dicom_forms import changed, concatenation, frames_of, level, listed, save, with_frames
 
 
 def pixels(source, um=0.5):

@@ -17,8 +17,8 @@ from appliance.slides.plain import ArrayLevel, on_glass
 from appliance.slides.slide import shrink
 from appliance.slides.synthetic.writing import tiles_of
 from appliance.slides.tiles import TiledLevel
-from validation.containers import APERIO_JPEG_2000, JPEG, Tiles, write_dicom, write_svs
-from validation.mosaic import jpeg, jpeg_2000
+from testkit.containers import APERIO_JPEG_2000, JPEG, Tiles, write_dicom, write_svs
+from testkit.mosaic import jpeg, jpeg_2000
 
 
 def tiles(rgb, encode, factor=1):

@@ -10,7 +10,7 @@ from appliance.analysis.tiling import Crew
 from appliance.analysis.tissue import survey_slide
 from appliance.domain.errors import Cause, SlideRefusedError
 from appliance.slides.opening import open_slide
-from tests.dicom_forms import changed, concatenation, frames_of, level, listed, save, with_frames
+from testkit.dicom_forms import changed, concatenation, frames_of, level, listed, save, with_frames
 
 
 def survey(source, mpp=None):

@@ -27,7 +27,7 @@ from appliance.training.freeze import export
 from appliance.training.loop import Schedule, optimise
 from appliance.training.tally import Tally
 from appliance.training.tls.scoring import match
-from tests.command import run
+from testkit.command import run
 
 
 @pytest.fixture(scope="module")

@@ -11,18 +11,17 @@ from appliance.dashboard.viewer.overlays import COARSEST_CELLS_UM, KINDS, Overla
 from appliance.dashboard.viewer.pixels import TILE_PX
 from appliance.domain.maps import MAP_UM
 from appliance.domain.slide import opaque_id
-from appliance.reports.colours import CELL_COLOURS, COLOURS
 from appliance.reports.picture import heat_colours
-from appliance.service.lifecycle import State
-from appliance.service.review.drafts import corrections_of
-from appliance.service.review.evidence import Evidence
-from appliance.service.tables import SlideRecord
+from appliance.results.colours import CELL_COLOURS, COLOURS
+from appliance.service.review.analyses import StoredAnalysis
+from appliance.service.store.lifecycle import State
+from appliance.service.store.tables import SlideRecord
 
 KEY = "viewer"
 
 
 def show_viewer(
-    slide: SlideRecord, evidence: Evidence, editable: bool, on_edit: Callable[[int, Any], None]
+    slide: SlideRecord, stored: StoredAnalysis, editable: bool, on_edit: Callable[[int, Any], None]
 ) -> None:
     """`on_edit` gets the revision that was on the screen, and the edit as JSON."""
 
@@ -30,16 +29,16 @@ def show_viewer(
         if (sent := st.session_state[KEY].get("edit")) and sent["slide"] == slide.id:
             on_edit(sent["revision"], sent["edit"])
 
-    info = evidence.summary.slide
+    info = stored.summary.slide
     data = {
         "slide": slide.id,
         "generation": slide.generation,
         "revision": slide.revision,
-        "findings": opaque_id(corrections_of(slide).findings.model_dump_json())[:8],
+        "findings": opaque_id(slide.corrections.findings.model_dump_json())[:8],
         "analysed": slide.state == State.ANALYSED,
         "editable": editable,
         "size_um": info.spacing.to_um((info.width_px, info.height_px)).tolist(),
-        "tissue_um": [edge * MAP_UM for edge in evidence.frame],
+        "tissue_um": [edge * MAP_UM for edge in stored.frame],
         "um": info.spacing.coarsest_um,
         "tile_px": TILE_PX,
         "cells_um": COARSEST_CELLS_UM,

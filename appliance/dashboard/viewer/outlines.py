@@ -10,12 +10,12 @@ from appliance.analysis.shapes import filled, outlines
 from appliance.analysis.tils import HOT_SPOT_UM, hot_spots
 from appliance.domain.corrections import Corrections
 from appliance.domain.regions import RegionKind
-from appliance.service.review.evidence import Evidence
+from appliance.service.review.analyses import StoredAnalysis
 
 
-def drawn(evidence: Evidence, corrections: Corrections) -> dict[str, Any]:
+def drawn(stored: StoredAnalysis, corrections: Corrections) -> dict[str, Any]:
     """It reads no cell, so it comes at once."""
-    found = [each.aggregate for each in evidence.tls]
+    found = [each.aggregate for each in stored.tls]
     counted = standing(found, corrections)
     return {
         "tls": [
@@ -36,8 +36,8 @@ def drawn(evidence: Evidence, corrections: Corrections) -> dict[str, Any]:
     }
 
 
-def measured(evidence: Evidence, corrections: Corrections) -> dict[str, Any]:
-    result, findings = evidence.revised(corrections)
+def measured(stored: StoredAnalysis, corrections: Corrections) -> dict[str, Any]:
+    result, findings = stored.revised(corrections)
     assert findings.lymphocytes
     if tumour := findings.tumour:
         scored = tumour.epithelium | tumour.stroma

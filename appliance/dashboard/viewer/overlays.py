@@ -20,9 +20,9 @@ from appliance.domain.geometry import Box
 from appliance.domain.maps import MAP_UM, Artefact
 from appliance.domain.regions import RegionKind
 from appliance.domain.result import Result
-from appliance.reports.colours import CELL_COLOURS, COLOURS
 from appliance.reports.picture import heat_colours
-from appliance.service.review.evidence import Evidence
+from appliance.results.colours import CELL_COLOURS, COLOURS
+from appliance.service.review.analyses import StoredAnalysis
 
 Indexed: TypeAlias = NDArray[np.uint8]
 """An image of places in a palette. Place 0 is clear."""
@@ -49,13 +49,13 @@ KINDS = {
 
 
 def overlay_png(
-    evidence: Evidence, corrections: Corrections, overlay: Overlay, box: Box, um: float
+    stored: StoredAnalysis, corrections: Corrections, overlay: Overlay, box: Box, um: float
 ) -> bytes:
     if overlay == Overlay.CELLS:
-        index = evidence.kept("cell index", lambda: CellIndex.of(evidence.machine.cells))
+        index = stored.kept("cell index", lambda: CellIndex.of(stored.machine.cells))
         return _png(_cells(index, box, um), [CELL_COLOURS[kind] for kind in CellKind])
-    plane = evidence.kept(
-        overlay, lambda: _plane(overlay, *evidence.revised(corrections)), corrections.findings
+    plane = stored.kept(
+        overlay, lambda: _plane(overlay, *stored.revised(corrections)), corrections.findings
     )
     tile = _sampled(plane, box, um)
     if overlay == Overlay.HEAT:

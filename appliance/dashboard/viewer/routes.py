@@ -8,14 +8,13 @@ from fastapi.responses import FileResponse, JSONResponse, Response
 from appliance.dashboard.viewer import outlines, pixels
 from appliance.dashboard.viewer.overlays import Overlay, overlay_png
 from appliance.domain.geometry import Box
-from appliance.reports.folder import OVERVIEW, THUMBNAIL
+from appliance.results.files import OVERVIEW, THUMBNAIL
 from appliance.service.errors import NotFoundError
-from appliance.service.lifecycle import State
-from appliance.service.review.drafts import corrections_of
-from appliance.service.review.evidence import Evidence
-from appliance.service.running import Service
-from appliance.service.tables import SlideRecord
-from appliance.service.web.context import Served, Viewed
+from appliance.service.review.analyses import StoredAnalysis
+from appliance.service.runtime.running import Service
+from appliance.service.store.lifecycle import State
+from appliance.service.store.tables import SlideRecord
+from appliance.web.context import Served, Viewed
 
 CACHED = {"Cache-Control": "private, max-age=600"}
 FIELD_PX = 160
@@ -29,7 +28,7 @@ router = APIRouter(include_in_schema=False)
 
 @router.get("/thumbnails/{slide_id}")
 def thumbnail(slide_id: str, service: Served) -> Response:
-    if not (report := service.worklist.slide(slide_id).report):
+    if not (report := service.worklist.slide(slide_id).analysis_id):
         raise NotFoundError("The slide has no picture.")
     small, large = (service.site.layout.reports / report / name for name in (THUMBNAIL, OVERVIEW))
     if not large.exists():
@@ -39,8 +38,8 @@ def thumbnail(slide_id: str, service: Served) -> Response:
 
 @router.get("/viewer/{slide_id}/image/{zoom}/{column}/{row}")
 def image(slide: Viewed, zoom: Zoom, column: Place, row: Place, service: Served) -> Response:
-    evidence = service.drafts.evidence(slide)
-    return _picture(slide, service, pixels.tile_box(column, row), _um(evidence, zoom))
+    stored = service.drafts.stored(slide)
+    return _picture(slide, service, pixels.tile_box(column, row), _um(stored, zoom))
 
 
 @router.get("/viewer/{slide_id}/field/{side_um}/{x_um}/{y_um}")
@@ -61,42 +60,42 @@ def field(
 def overlay(
     slide: Viewed, overlay: Overlay, zoom: Zoom, column: Place, row: Place, service: Served
 ) -> Response:
-    evidence, box = _analysed(slide, service), pixels.tile_box(column, row)
-    png = overlay_png(evidence, corrections_of(slide), overlay, box, _um(evidence, zoom))
+    stored = _analysed(slide, service)
+    box = pixels.tile_box(column, row)
+    png = overlay_png(stored, slide.corrections, overlay, box, _um(stored, zoom))
     return Response(png, media_type="image/png", headers=CACHED)
 
 
 @router.get("/viewer/{slide_id}/drawn")
 def drawn(slide: Viewed, service: Served) -> Response:
-    evidence = service.drafts.evidence(slide)
-    has_pixels = pixels.opened(evidence, slide.id, service.site) is not None
-    return JSONResponse(
-        outlines.drawn(evidence, corrections_of(slide)) | {"has_pixels": has_pixels}
-    )
+    stored = service.drafts.stored(slide)
+    has_pixels = pixels.opened(stored, slide.id, service.site) is not None
+    return JSONResponse(outlines.drawn(stored, slide.corrections) | {"has_pixels": has_pixels})
 
 
 @router.get("/viewer/{slide_id}/measured")
 def measured(slide: Viewed, service: Served) -> Response:
-    evidence, corrections = _analysed(slide, service), corrections_of(slide)
-    made = evidence.kept(
-        "measured", lambda: outlines.measured(evidence, corrections), corrections.findings
+    stored = _analysed(slide, service)
+    corrections = slide.corrections
+    made = stored.kept(
+        "measured", lambda: outlines.measured(stored, corrections), corrections.findings
     )
     return JSONResponse(made)
 
 
-def _analysed(slide: SlideRecord, service: Service) -> Evidence:
+def _analysed(slide: SlideRecord, service: Service) -> StoredAnalysis:
     if slide.state != State.ANALYSED:
         raise NotFoundError(f"The slide is {slide.state}, and has no findings.")
-    return service.drafts.evidence(slide)
+    return service.drafts.stored(slide)
 
 
-def _um(evidence: Evidence, zoom: int) -> float:
-    if (um := pixels.um_at(evidence, zoom)) > COARSEST_UM:
+def _um(stored: StoredAnalysis, zoom: int) -> float:
+    if (um := pixels.um_at(stored, zoom)) > COARSEST_UM:
         raise NotFoundError("There is no such zoom.")
     return um
 
 
 def _picture(slide: SlideRecord, service: Service, box: Box, um: float) -> Response:
-    evidence = service.drafts.evidence(slide)
-    content = pixels.jpeg(evidence, pixels.opened(evidence, slide.id, service.site), box, um)
+    stored = service.drafts.stored(slide)
+    content = pixels.jpeg(stored, pixels.opened(stored, slide.id, service.site), box, um)
     return Response(content, media_type="image/jpeg", headers=CACHED)

@@ -12,12 +12,12 @@ from pydicom import Dataset
 from appliance.domain.cells import CellKind
 from appliance.domain.regions import RegionKind
 from appliance.inference.manifests import Task
-from appliance.reports.colours import CELL_COLOURS, COLOURS
 from appliance.reports.dicom import codes
-from appliance.reports.dicom.source import Source
+from appliance.reports.dicom.source import SourceImage
+from appliance.results.colours import CELL_COLOURS, COLOURS
 
 
-def cell_annotations(source: Source) -> Dataset | None:
+def cell_annotations(source: SourceImage) -> Dataset | None:
     cells, groups = source.result.cells, list[hd.ann.AnnotationGroup]()
     for kind in CellKind:
         if len(points := cells.spacing.to_pixels(cells.xy_um_of(kind)).astype("<f4")):
@@ -41,7 +41,7 @@ def cell_annotations(source: Source) -> Dataset | None:
     return _annotations(source, groups, source.instance("cells", 9002, revisable=False))
 
 
-def tls_annotations(source: Source) -> Dataset | None:
+def tls_annotations(source: SourceImage) -> Dataset | None:
     aggregates = [each.aggregate for each in source.result.tls]
     found = [each.outline_um for each in aggregates if each.confidence is not None]
     drawn = [each.outline_um for each in aggregates if each.confidence is None]
@@ -54,7 +54,7 @@ def tls_annotations(source: Source) -> Dataset | None:
     groups = [
         hd.ann.AnnotationGroup(
             number=number,
-            uid=source.uid(f"{code} {how} {source.edition.number}"),
+            uid=source.uid(f"{code} {how} {source.version.number}"),
             label=kind.value,
             annotated_property_category=codes.ABNORMAL,
             annotated_property_type=codes.own(code),
@@ -69,14 +69,14 @@ def tls_annotations(source: Source) -> Dataset | None:
     return _annotations(source, groups, source.instance("TLS", 9003))
 
 
-def ring_px(outline_um: shapely.Polygon, source: Source) -> NDArray[np.float32]:
+def ring_px(outline_um: shapely.Polygon, source: SourceImage) -> NDArray[np.float32]:
     """Closed, and clockwise as the image shows it, which the standard asks of a polygon."""
     ring = shapely.get_coordinates(shapely.orient_polygons(outline_um).exterior)
     return source.result.slide.spacing.to_pixels(ring).astype(np.float32)
 
 
 def _annotations(
-    source: Source, groups: Sequence[hd.ann.AnnotationGroup], instance: dict[str, Any]
+    source: SourceImage, groups: Sequence[hd.ann.AnnotationGroup], instance: dict[str, Any]
 ) -> Dataset | None:
     """The standard has no empty one."""
     if not groups:

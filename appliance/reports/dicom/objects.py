@@ -1,43 +1,79 @@
-"""Which objects an edition has, and their files."""
+"""Which objects a version has, and their files."""
 
-import warnings
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from pydicom import Dataset, config, dcmread
+from pydicom import Dataset, dcmread
 
-from appliance.domain.edition import Edition
+from appliance.domain.case import CaseResult
+from appliance.domain.errors import SlideRefusedError
 from appliance.domain.result import Result
+from appliance.domain.version import VersionInfo
 from appliance.reports.dicom import CELLS, REGIONS, REPORT, TLS
 from appliance.reports.dicom.annotations import cell_annotations, tls_annotations
 from appliance.reports.dicom.segmentation import segmentation
-from appliance.reports.dicom.source import UTF8, Source
-from appliance.reports.dicom.structured import rejection_note, structured_report
-
-WITHDRAWAL = "withdrawal.dcm"
+from appliance.reports.dicom.source import NAMING, UTF8, SourceImage
+from appliance.reports.dicom.structured import case_report, rejection_note, structured_report
+from appliance.slides.dicom.header import parsing
+from appliance.slides.libraries import configure_libraries
 
 
 def write_objects(
-    result: Result, edition: Edition, folder: Path, previous: Path | None = None
+    result: Result, version: VersionInfo, folder: Path, previous: Path | None = None
 ) -> None:
-    """The cells are the same in every edition, so only the machine's own has them."""
-    source = Source(result, edition)
-    _accept_any_header()
-    if not source.can_be_cited:
-        return
-    earlier = [dcmread(previous / REPORT)] if previous and (previous / REPORT).exists() else []
-    # One at a time, since a resection's objects take hundreds of megabytes to encode.
-    _save(structured_report(source, earlier), folder / REPORT)
-    _save(None if edition.number else cell_annotations(source), folder / CELLS)
+    """The objects of a slide's own report. `previous` is the SR that this one follows."""
+    if source := citable(result, version):
+        _save(structured_report(source, _readable([previous])), folder / REPORT)
+        write_annotations(source, folder)
+
+
+def citable(result: Result, version: VersionInfo) -> SourceImage | None:
+    """The slide as a source of objects, unless it is no DICOM image or lacks a UID."""
+    configure_libraries()
+    source = SourceImage(result, version)
+    return source if result.source and source.can_be_cited else None
+
+
+def write_annotations(source: SourceImage, folder: Path) -> None:
+    """One at a time, since a resection's objects take hundreds of megabytes to encode."""
+    _save(cell_annotations(source), folder / CELLS)
     _save(tls_annotations(source), folder / TLS)
     _save(segmentation(source), folder / REGIONS)
 
 
-def write_withdrawal(files: Sequence[Path], edition: Edition, folder: Path) -> None:
-    if files:
-        _accept_any_header()
-        objects = [dcmread(file, stop_before_pixels=True) for file in files]
-        _save(rejection_note(objects, edition.reason, edition.number), folder / WITHDRAWAL)
+def write_case_report(
+    case: CaseResult,
+    source: SourceImage,
+    images: Sequence[Dataset],
+    groups: Sequence[Dataset],
+    folder: Path,
+    previous: Path | None,
+) -> None:
+    _save(case_report(case, source, images, groups, _readable([previous])), folder / REPORT)
+
+
+def write_withdrawal(files: Sequence[Path], version: VersionInfo, folder: Path) -> bool:
+    """A note for each study that rejects these objects. False if one was too damaged to name."""
+    by_study = defaultdict(list)
+    readable = _readable(files)
+    for dataset in readable:
+        by_study[dataset.StudyInstanceUID].append(dataset)
+    for number, objects in enumerate(by_study.values()):
+        name = f"withdrawal-{number + 1}.dcm" if number else "withdrawal.dcm"
+        _save(rejection_note(objects, version), folder / name)
+    return len(readable) == len(files)
+
+
+def _readable(files: Sequence[Path | None]) -> list[Dataset]:
+    """The objects of earlier versions that are still whole. A damaged one holds up no new one."""
+    configure_libraries()
+    datasets = []
+    for file in filter(None, files):
+        with suppress(FileNotFoundError, SlideRefusedError), parsing():
+            datasets.append(dcmread(file, stop_before_pixels=True))
+    return [each for each in datasets if all(each.get(keyword) for keyword in NAMING)]
 
 
 def _save(dataset: Dataset | None, path: Path) -> None:
@@ -45,10 +81,3 @@ def _save(dataset: Dataset | None, path: Path) -> None:
         path.parent.mkdir(exist_ok=True)
         dataset.SpecificCharacterSet = UTF8
         dataset.save_as(path, enforce_file_format=True)
-
-
-def _accept_any_header() -> None:
-    """Identity is copied as the scanner wrote it. A complaint about it would quote the patient."""
-    config.settings.reading_validation_mode = config.IGNORE
-    config.settings.writing_validation_mode = config.IGNORE
-    warnings.filterwarnings("ignore", module="highdicom|pydicom")

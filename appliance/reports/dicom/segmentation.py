@@ -11,15 +11,15 @@ from appliance.analysis.shapes import filled
 from appliance.domain.maps import MAP_UM
 from appliance.domain.regions import RegionKind
 from appliance.inference.manifests import Task
-from appliance.reports.colours import COLOURS
 from appliance.reports.dicom import codes
-from appliance.reports.dicom.source import Source
+from appliance.reports.dicom.source import SourceImage
 from appliance.reports.picture import all_regions
+from appliance.results.colours import COLOURS
 
 TILE_PX = 1024
 
 
-def segmentation(source: Source) -> Dataset | None:
+def segmentation(source: SourceImage) -> Dataset | None:
     result = source.result
     kinds: dict[RegionKind, tuple[Code, Code | hd.sr.CodedConcept, Task]] = {
         RegionKind.EPITHELIUM: (codes.ABNORMAL, codes.NEOPLASM, Task.COMPARTMENTS),
@@ -38,7 +38,7 @@ def segmentation(source: Source) -> Dataset | None:
                     kind.value,
                     category,
                     code,
-                    "SEMIAUTOMATIC" if source.edition.corrections else "AUTOMATIC",
+                    "SEMIAUTOMATIC" if source.version.corrections else "AUTOMATIC",
                     source.algorithm(task),
                     display_color=hd.color.CIELabColor.from_rgb(*COLOURS[kind]),
                 )
@@ -46,7 +46,8 @@ def segmentation(source: Source) -> Dataset | None:
     if not labels.any():
         return None
     image = _tiled(source)
-    origin, orientation = image.TotalPixelMatrixOriginSequence[0], image.ImageOrientationSlide
+    origin = image.TotalPixelMatrixOriginSequence[0]
+    orientation = image.ImageOrientationSlide
     # A position names the centre of the first pixel, and ours is larger than the image's.
     inwards_um = (MAP_UM - np.array([result.slide.spacing.x_um, result.slide.spacing.y_um])) / 2
     corner = (origin.XOffsetInSlideCoordinateSystem, origin.YOffsetInSlideCoordinateSystem, 0)
@@ -66,12 +67,13 @@ def segmentation(source: Source) -> Dataset | None:
     return dataset
 
 
-def _tiled(source: Source) -> Dataset:
+def _tiled(source: SourceImage) -> Dataset:
     """The image at the scale that was used, and without the list of frames that was not kept."""
     image = deepcopy(source.image)
     image.DimensionOrganizationType = "TILED_FULL"
     image.PositionReferenceIndicator = "SLIDE_CORNER"
-    spacing, groups = source.result.slide.spacing, Dataset()
+    spacing = source.result.slide.spacing
+    groups = Dataset()
     mm = (spacing.y_um / 1000, spacing.x_um / 1000)
     groups.PixelMeasuresSequence = hd.PixelMeasuresSequence(mm, slice_thickness=0.001)
     image.SharedFunctionalGroupsSequence = [groups]

@@ -12,11 +12,11 @@ from pydicom.sr.coding import Code
 from pydicom.valuerep import DA, TM, PersonName
 
 import appliance
-from appliance.domain.edition import Edition
 from appliance.domain.result import Result
 from appliance.domain.slide import opaque_id
+from appliance.domain.version import VersionInfo
 from appliance.inference.manifests import Task
-from appliance.slides.dicom.header import nested
+from appliance.slides.dicom.header import nested, text
 
 MAKER = "LymphLens"
 UTF8 = "ISO_IR 192"
@@ -48,14 +48,17 @@ def _has_place(image: Dataset) -> bool:
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceImage:
+    """The slide that one version's objects are about."""
+
     result: Result
-    edition: Edition
+    version: VersionInfo
 
     @cached_property
     def image(self) -> Dataset:
         image = Dataset.from_json(self.result.source or "{}")
         image.SpecificCharacterSet = UTF8
+        self._state_identity(image)
         for keyword, parse in MAY_BE_EMPTY.items():
             try:
                 parse(image[keyword].value)
@@ -64,12 +67,27 @@ class Source:
         if not self.is_placed:  # The objects then share a frame of reference of their own.
             corner = Dataset()
             corner.XOffsetInSlideCoordinateSystem = corner.YOffsetInSlideCoordinateSystem = 0
-            image.TotalPixelMatrixOriginSequence, image.ImageOrientationSlide = (
-                [corner],
-                list(UPRIGHT),
-            )
+            image.TotalPixelMatrixOriginSequence = [corner]
+            image.ImageOrientationSlide = list(UPRIGHT)
             image.FrameOfReferenceUID = self.uid("frame of reference")
         return image
+
+    def _state_identity(self, image: Dataset) -> None:
+        """The identity may have been mended or assigned since the header was stored."""
+        who = self.result.slide.identity
+        stated = {
+            "PatientID": who.patient_id,
+            "IssuerOfPatientID": who.patient_id_issuer,
+            "PatientName": who.patient_name,
+            "PatientBirthDate": who.birth_date.strftime("%Y%m%d") if who.birth_date else "",
+            "PatientSex": who.sex,
+            "AccessionNumber": who.accession,
+            "ContainerIdentifier": who.container_id,
+            "StudyInstanceUID": who.study_uid,
+        }
+        for keyword, value in stated.items():
+            if value and value != text(image, keyword).rstrip("^"):
+                setattr(image, keyword, value)
 
     @property
     def can_be_cited(self) -> bool:
@@ -82,13 +100,15 @@ class Source:
         return self.result.slide.spacing_source == "header" and _has_place(stated)
 
     def uid(self, name: str) -> str:
-        """The same in every edition of one analysis."""
-        return derived_uid(self.result.slide.id, self.result.analysed_at.isoformat(), name)
+        """A UID that is the same in every version of one analysis for one patient."""
+        slide = self.result.slide
+        analysed_at = self.result.analysed_at.isoformat()
+        return derived_uid(slide.id, slide.identity.patient_id, analysed_at, name)
 
     def instance(self, name: str, series_number: int, revisable: bool = True) -> dict[str, Any]:
-        """A series per kind of object, and in it an instance per edition."""
-        number = self.edition.number if revisable else 0
-        content = f"{number} {self.result.clinical}" if revisable else ""
+        """A series per kind of object, and in it an instance per version."""
+        number = self.version.number
+        content = self.version.nonce or (self.result.clinical if revisable else "")
         return {
             "series_instance_uid": self.uid(name),
             "series_number": series_number,

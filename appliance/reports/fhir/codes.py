@@ -11,7 +11,9 @@ from appliance.domain.slide import opaque_id
 Json: TypeAlias = dict[str, Any]
 
 OWN = f"urn:uuid:{opaque_id('CodeSystem')}"
-LOINC, SNOMED, UCUM = "http://loinc.org", "http://snomed.info/sct", "http://unitsofmeasure.org"
+LOINC = "http://loinc.org"
+SNOMED = "http://snomed.info/sct"
+UCUM = "http://unitsofmeasure.org"
 DICOM = "http://dicom.nema.org/resources/ontology/DCM"
 HL7 = "http://terminology.hl7.org/CodeSystem/"
 URI = "urn:ietf:rfc:3986"

@@ -1,14 +1,16 @@
 """What is particular to each Observation: its code and its value."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from appliance.domain.case import CaseResult
 from appliance.domain.measurements import Measurement, Unit
 from appliance.domain.regions import Tls
 from appliance.reports.fhir.codes import HL7, UCUM, Json, concept, own_concept
 
 
 def of_measurement(measurement: Measurement) -> Json:
-    code, value = {"code": own_concept(measurement.definition.code)}, measurement.value
+    code = {"code": own_concept(measurement.definition.code)}
+    value = measurement.value
     if value is None:
         reason = concept(f"{HL7}data-absent-reason", "not-performed", "Not Performed")
         return code | {"dataAbsentReason": reason | {"text": measurement.absent_reason}}
@@ -17,10 +19,20 @@ def of_measurement(measurement: Measurement) -> Json:
     return code | quantity(value, measurement.unit)
 
 
-def members(all_tls: Sequence[Tls], status: str) -> Json:
-    """Each TLS is contained in their count, so that none outlives an amendment that drops it."""
+def members(
+    by_slide: Mapping[str, Sequence[Tls]], status: str, case: CaseResult | None = None
+) -> Json:
+    """Each TLS, contained in their count so that none outlives an amendment that drops it."""
+    labels = {slide.id: slide.label for slide in case.slides} if case else {}
     contained = [
-        {"resourceType": "Observation", "id": f"tls-{tls.number}", "status": status} | _of_tls(tls)
+        {
+            "resourceType": "Observation",
+            "id": "-".join(filter(None, ("tls", slide_id, str(tls.number)))),
+            "status": status,
+            "note": [{"text": f"TLS {tls.number} of slide {labels[slide_id]}."}] if case else None,
+        }
+        | _of_tls(tls)
+        for slide_id, all_tls in by_slide.items()
         for tls in all_tls
     ]
     references = [{"reference": f"#{each['id']}"} for each in contained]

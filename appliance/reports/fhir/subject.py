@@ -1,7 +1,9 @@
 """Whom and what a report is about. The hospital's Patient is pointed at, never written."""
 
 import re
+from collections.abc import Sequence
 
+from appliance.domain.case import CaseResult
 from appliance.domain.settings import Settings
 from appliance.domain.slide import Identity
 from appliance.domain.text import plain
@@ -41,26 +43,43 @@ def specimen(identity: Identity, settings: Settings) -> Json:
             "value": accession,
         }
     if container := plain(identity.container_id):
-        slide = concept(SNOMED, "433466003", "Microscope slide")
-        resource["container"] = [{"identifier": [{"value": container}], "type": slide}]
+        resource["container"] = [_container(container)]
     return resource
 
 
-def imaging_study(identity: Identity, specimen_reference: Json) -> Json | None:
-    """Only a DICOM slide has one, and only well-formed UIDs can name it."""
-    if not all(
-        re.fullmatch(r"[0-2](\.(0|[1-9][0-9]*))+", uid) and len(uid) <= 64
-        for uid in (identity.study_uid, identity.series_uid)
-    ):
+def case_specimen(case: CaseResult, settings: Settings) -> Json:
+    """One specimen for the case, with a container for each slide."""
+    return specimen(case.identity, settings) | {
+        "collection": {"bodySite": {"text": case.clinical.site}} if case.clinical.site else None,
+        "container": [
+            _container(each.label) | {"description": plain(str(each))} for each in case.slides
+        ],
+    }
+
+
+def imaging_study(slides: Sequence[Identity], specimen_reference: Json) -> Json | None:
+    """The slides of one study. Only DICOM slides have one, and only well-formed UIDs name it."""
+    first = slides[0]
+    series = dict.fromkeys(each.series_uid for each in slides if _is_uid(each.series_uid))
+    if not (series and _is_uid(first.study_uid)):
         return None
     modality = {"system": DICOM, "code": "SM", "display": "Slide Microscopy"}
     return {
         "resourceType": "ImagingStudy",
-        "identifier": [{"system": "urn:dicom:uid", "value": f"urn:oid:{identity.study_uid}"}],
+        "identifier": [{"system": "urn:dicom:uid", "value": f"urn:oid:{first.study_uid}"}],
         "status": "available",
         "modality": [modality],
-        "started": identity.study_date and identity.study_date.isoformat(),
+        "started": first.study_date and first.study_date.isoformat(),
         "series": [
-            {"uid": identity.series_uid, "modality": modality, "specimen": [specimen_reference]}
+            {"uid": uid, "modality": modality, "specimen": [specimen_reference]} for uid in series
         ],
     }
+
+
+def _container(label: str) -> Json:
+    slide = concept(SNOMED, "433466003", "Microscope slide")
+    return {"identifier": [{"value": label}], "type": slide}
+
+
+def _is_uid(text: str) -> bool:
+    return bool(re.fullmatch(r"[0-2](\.(0|[1-9][0-9]*))+", text)) and len(text) <= 64

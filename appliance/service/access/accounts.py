@@ -14,17 +14,19 @@ from sqlalchemy.orm import Session
 from appliance.domain.choices import Role
 from appliance.domain.errors import InputError
 from appliance.domain.text import plain
-from appliance.service.access.audit import Action
 from appliance.service.access.sessions import EXTERNAL, issue_token
 from appliance.service.errors import ConflictError, NotFoundError
-from appliance.service.site import Site
-from appliance.service.tables import Account, Token
+from appliance.service.store.audit import Action
+from appliance.service.store.site import Site
+from appliance.service.store.tables import Account, Token
 
 NAME = re.compile(r"[a-z0-9][a-z0-9._@-]{0,63}")
 
 
 @dataclass(frozen=True)
 class Accounts:
+    """Adds and changes accounts, on the record."""
+
     site: Site
     actor: str
 
@@ -48,7 +50,8 @@ class Accounts:
         with self._changing(name, "given a one-time password") as (session, account):
             if account.name.startswith(EXTERNAL):
                 raise InputError("That account signs in by OpenID Connect.")
-            account.password_hash, account.must_change = PasswordHasher().hash(password), True
+            account.password_hash = PasswordHasher().hash(password)
+            account.must_change = True
             session.execute(delete(Token).filter_by(account=account.name, is_session=True))
         return password
 

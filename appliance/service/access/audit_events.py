@@ -4,10 +4,11 @@ from collections.abc import Mapping
 
 from appliance.domain.slide import opaque_id
 from appliance.reports.fhir.codes import DICOM, URI, Json
-from appliance.service.access.audit import Action
-from appliance.service.tables import AuditEntry
+from appliance.service.store.audit import Action
+from appliance.service.store.tables import AuditEntry
 
-AUTHENTICATION, RECORD = ("110114", "User Authentication"), ("110110", "Patient Record")
+AUTHENTICATION = ("110114", "User Authentication")
+RECORD = ("110110", "Patient Record")
 EXPORT = ("110106", "Export")
 ACTIONS = f"urn:uuid:{opaque_id('audit actions')}"
 EVENTS: Mapping[str, tuple[tuple[str, str], str]] = {

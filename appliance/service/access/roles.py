@@ -9,6 +9,8 @@ from appliance.service.errors import ForbiddenError
 
 
 class Permission(StrEnum):
+    """Something that a role may do. Its value completes "may not" in an error."""
+
     VIEW = "see slides and reports"
     REVIEW = "correct or sign a report"
     STEER = "retry a slide or a delivery"

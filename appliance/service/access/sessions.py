@@ -15,22 +15,23 @@ from sqlalchemy.orm import Session
 from appliance.domain.choices import Role
 from appliance.domain.errors import InputError
 from appliance.domain.text import plain
-from appliance.service.access.audit import Action
 from appliance.service.access.roles import Principal
 from appliance.service.access.throttle import Throttle
-from appliance.service.database import now
 from appliance.service.errors import ForbiddenError
-from appliance.service.site import Site
-from appliance.service.tables import Account, Token
+from appliance.service.store.audit import Action
+from appliance.service.store.database import now
+from appliance.service.store.site import Site
+from appliance.service.store.tables import Account, Token
 
 EXTERNAL = "oidc:"
 """Starts the name of an account from the provider; no local name can hold a colon."""
-SHORTEST_PASSWORD, LONGEST_PASSWORD = 12, 256
+SHORTEST_PASSWORD = 12
+LONGEST_PASSWORD = 256
 TOUCH_EVERY = timedelta(seconds=30)
 
 
 class ThrottledError(ForbiddenError):
-    pass
+    """There have been too many failed sign-ins."""
 
 
 def issue_token(session: Session, account: Account, life: timedelta, is_session: bool) -> str:
@@ -48,9 +49,13 @@ def issue_token(session: Session, account: Account, life: timedelta, is_session:
 
 
 class Sessions:
+    """Signs people in and out, and says whose a token is."""
+
     def __init__(self, site: Site) -> None:
-        self._site, self._hasher = site, PasswordHasher()
-        self._by_name, self._by_address = Throttle(free=5), Throttle(free=30)
+        self._site = site
+        self._hasher = PasswordHasher()
+        self._by_name = Throttle(free=5)
+        self._by_address = Throttle(free=30)
         self._one_at_a_time = threading.Lock()  # Each check takes 64 MB, and must be counted.
 
     def principal(self, token: str, is_active: bool = False) -> Principal | None:
@@ -70,7 +75,8 @@ class Sessions:
         if is_active and idle > TOUCH_EVERY:
             with self._site.database.writing() as session:
                 session.execute(update(Token).filter_by(digest=record.digest).values(used_at=now()))
-        roles, must_change = frozenset(map(Role, account.roles)), account.must_change
+        roles = frozenset(map(Role, account.roles))
+        must_change = account.must_change
         return Principal(account.name, account.full_name, roles, must_change and record.is_session)
 
     def sign_in(self, name: str, password: str, address: str) -> str:
@@ -84,7 +90,8 @@ class Sessions:
         name = f"{EXTERNAL}{plain(subject)}"
         with self._site.database.writing() as session:
             account = session.get(Account, name) or Account(name=name)
-            account.full_name, account.roles = plain(full_name), sorted(roles)
+            account.full_name = plain(full_name)
+            account.roles = sorted(roles)
             session.add(account)
             if roles and not account.disabled:
                 return self._open(session, account, f"by OpenID Connect from {address}")
@@ -102,7 +109,8 @@ class Sessions:
         self._verified(name, old, address)
         with self._site.database.writing() as session:
             account = session.get_one(Account, name)
-            account.password_hash, account.must_change = self._hasher.hash(new), False
+            account.password_hash = self._hasher.hash(new)
+            account.must_change = False
             session.execute(delete(Token).filter_by(account=name, is_session=True))
             return self._open(session, account, f"with a new password from {address}")
 

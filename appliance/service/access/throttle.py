@@ -13,7 +13,8 @@ class Throttle:
     """After the free failures of a key, each further one doubles its wait."""
 
     def __init__(self, free: int, clock: Callable[[], float] = time.monotonic) -> None:
-        self._free, self._clock = free, clock
+        self._free = free
+        self._clock = clock
         self._failures = TTLCache[str, tuple[int, float]](100_000, MEMORY_S, clock)
 
     def wait_s(self, key: str) -> float:

@@ -5,29 +5,38 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
-from pathlib import Path
 from typing import TypeAlias
 
 from sqlalchemy import exists, select, update
 from sqlalchemy.orm import Session, aliased
 
-from appliance.domain.edition import ReportStatus
+from appliance.domain.errors import TryLaterError
 from appliance.domain.settings import Settings
-from appliance.reports.dicom import CELLS
-from appliance.reports.folder import DICOM
-from appliance.service import tallies
-from appliance.service.access.audit import Action
-from appliance.service.database import now
-from appliance.service.errors import RejectedError, UnavailableError
-from appliance.service.lifecycle import Delivery, Destination
-from appliance.service.site import Site
-from appliance.service.tables import Parcel, Version
+from appliance.domain.version import ReportStatus
+from appliance.service.cases.refresh import changing_report
+from appliance.service.errors import RejectedError
+from appliance.service.logs import describe
+from appliance.service.store import counters
+from appliance.service.store.audit import Action
+from appliance.service.store.database import now
+from appliance.service.store.lifecycle import Delivery, Destination
+from appliance.service.store.site import Site
+from appliance.service.store.tables import OutboxEntry, Version
 
-Send: TypeAlias = Callable[[Version, bool], None]
-"""Its flag says that an earlier attempt may have arrived."""
+Send: TypeAlias = Callable[[Version, OutboxEntry], Delivery]
+"""It returns only once the peer has answered for this version, and says what the answer means."""
 
 IDLE_S = 0.5
-FIRST_BACK_OFF_S, LONGEST_BACK_OFF_S = 1.0, 300.0
+FIRST_BACK_OFF_S = 1.0
+LONGEST_BACK_OFF_S = 300.0
+
+EXPLANATIONS = {
+    Delivery.UNMATCHED: (
+        "The FHIR server has the report, but it is on no chart, since no patient was matched."
+        " Amend it once one is."
+    ),
+    Delivery.SUPERSEDED: "The FHIR server holds a later version than the backup, and keeps it.",
+}
 
 log = logging.getLogger(__name__)
 
@@ -41,24 +50,18 @@ def destinations(settings: Settings) -> list[Destination]:
     return [destination for destination, address in configured.items() if address]
 
 
-def dicom_files(version: Version, reports: Path) -> list[Path]:
-    """Its own objects and, unless it is a withdrawal, the cells of its analysis."""
-    folder = reports / version.folder
-    cells = [] if version.status == ReportStatus.WITHDRAWN else [folder.parent / DICOM / CELLS]
-    return [file for file in (*sorted(folder.glob(f"{DICOM}/*.dcm")), *cells) if file.exists()]
-
-
 def post(session: Session, version: Version, site: Site) -> None:
-    """A withdrawal goes only where something went before."""
-    own = Parcel.slide_id == version.slide_id
-    served = set(session.scalars(select(Parcel.destination).where(own)))
-    rejected = update(Parcel).where(own).filter_by(state=Delivery.REJECTED)
-    session.execute(rejected.values(state=Delivery.SUPERSEDED))
+    """Put a version in the outbox. A withdrawal goes only where something went before."""
+    own = OutboxEntry.report_id == version.report_id
+    served = set(session.scalars(select(OutboxEntry.destination).where(own)))
     is_withdrawal = version.status == ReportStatus.WITHDRAWN
-    for destination in served if is_withdrawal else destinations(site.settings):
+    places = set(served if is_withdrawal else destinations(site.settings))
+    rejected = update(OutboxEntry).where(own).filter_by(state=Delivery.REJECTED)
+    session.execute(rejected.values(state=Delivery.SUPERSEDED))
+    for destination in places if version.objects else places - {Destination.PACS}:
         session.add(
-            Parcel(
-                slide_id=version.slide_id,
+            OutboxEntry(
+                report_id=version.report_id,
                 number=version.number,
                 destination=destination,
                 state=Delivery.PENDING,
@@ -69,59 +72,74 @@ def post(session: Session, version: Version, site: Site) -> None:
 
 
 @dataclass(frozen=True)
-class Courier:
+class DeliveryWorker:
+    """Sends one due entry of the outbox at each step."""
+
     site: Site
     destination: Destination
     send: Send
 
     def step(self) -> float:
-        if (parcel := self._next()) is None:
+        if (entry := self._next()) is None:
             return IDLE_S
         with self.site.database.writing() as session:
-            session.add(parcel)
-            parcel.attempts += 1  # Before it goes, so that a kill in mid-air leaves a trace.
-            version = session.get_one(Version, (parcel.slide_id, parcel.number))
+            entry = _again(session, entry)
+            entry.attempts += 1  # Before it goes, so that a kill in mid-air leaves a trace.
+            version = session.get_one(Version, (entry.report_id, entry.number))
         try:
-            self.send(version, parcel.attempts > 1)
+            state = self.send(version, entry)
         except RejectedError as error:
-            self._settle(parcel, Delivery.REJECTED, str(error))
-        except UnavailableError as error:
-            self._settle(parcel, Delivery.PENDING, str(error), error.retry_after_s)
-            return max(error.retry_after_s, FIRST_BACK_OFF_S)  # It holds for every parcel.
+            self._settle(entry, Delivery.REJECTED, str(error))
+        except (TryLaterError, OSError) as error:
+            wait_s = getattr(error, "retry_after_s", 0.0)
+            reason = f"{error.strerror}." if isinstance(error, OSError) else str(error)
+            self._settle(entry, Delivery.PENDING, reason, wait_s)
+            return max(wait_s, FIRST_BACK_OFF_S)  # It holds for every entry.
+        except Exception as error:  # noqa: BLE001 - one bad item must not stop the service
+            self._settle(entry, Delivery.REJECTED, f"It could not be sent: {describe(error)}.")
         else:
-            self._settle(parcel, Delivery.DELIVERED)
+            self._settle(entry, state, EXPLANATIONS.get(state, ""))
         return 0.0
 
-    def _next(self) -> Parcel | None:
-        before = aliased(Parcel)
+    def _next(self) -> OutboxEntry | None:
+        before = aliased(OutboxEntry)
         is_blocked = exists().where(
-            before.slide_id == Parcel.slide_id,
-            before.destination == Parcel.destination,
-            before.number < Parcel.number,
+            before.report_id == OutboxEntry.report_id,
+            before.destination == OutboxEntry.destination,
+            before.number < OutboxEntry.number,
             before.state == Delivery.PENDING,
         )
-        pending = select(Parcel).filter_by(state=Delivery.PENDING, destination=self.destination)
+        pending = select(OutboxEntry).filter_by(
+            state=Delivery.PENDING, destination=self.destination
+        )
         with self.site.database.reading() as session:
-            due = pending.where(Parcel.due_at <= now(), ~is_blocked)
-            return session.scalar(due.order_by(Parcel.due_at).limit(1))
+            due = pending.where(OutboxEntry.due_at <= now(), ~is_blocked)
+            return session.scalar(due.order_by(OutboxEntry.due_at).limit(1))
 
     def _settle(
-        self, parcel: Parcel, state: Delivery, message: str = "", wait_s: float = 0
+        self, entry: OutboxEntry, state: Delivery, message: str = "", wait_s: float = 0
     ) -> None:
-        doubled = FIRST_BACK_OFF_S * 2 ** min(parcel.attempts - 1, 20)
+        doubled = FIRST_BACK_OFF_S * 2 ** min(entry.attempts - 1, 20)
         back_off_s = min(doubled, LONGEST_BACK_OFF_S) * random.uniform(0.75, 1)
-        later = exists().where(Version.slide_id == parcel.slide_id, Version.number > parcel.number)
-        with self.site.database.writing() as session:
+        later = exists().where(Version.report_id == entry.report_id, Version.number > entry.number)
+        outcome = "deferred" if state == Delivery.PENDING else state
+        with changing_report(self.site, entry.report_id) as session:
             # Retrying it after its successor would put the older version back on the server.
             is_outdated = state == Delivery.REJECTED and session.scalar(select(later))
-            session.add(parcel)
-            parcel.state, parcel.message = Delivery.SUPERSEDED if is_outdated else state, message
-            parcel.due_at = now() + timedelta(seconds=max(back_off_s, wait_s))
-            outcome = "deferred" if state == Delivery.PENDING else state
-            tallies.add(session, "deliveries", self.destination, outcome)
-            if state == Delivery.DELIVERED:
-                detail = f"version {parcel.number} to {self.destination}"
-                self.site.audit.add(session, "lymphlens", Action.DELIVER, parcel.slide_id, detail)
-        level = logging.INFO if state == Delivery.DELIVERED else logging.WARNING
+            entry = _again(session, entry)
+            entry.state = Delivery.SUPERSEDED if is_outdated else state
+            entry.message = message
+            entry.due_at = now() + timedelta(seconds=max(back_off_s, wait_s))
+            counters.add(session, "deliveries", self.destination, outcome)
+            if state in (Delivery.DELIVERED, Delivery.UNMATCHED):
+                subject = entry.report.slide_id or entry.report.case_id
+                detail = f"version {entry.number} to {self.destination}"
+                detail += "" if state == Delivery.DELIVERED else ", on no chart"
+                self.site.audit.add(session, "lymphlens", Action.DELIVER, subject, detail)
+        level = logging.WARNING if state in (Delivery.PENDING, Delivery.REJECTED) else logging.INFO
         why = message if state == Delivery.PENDING else ""
-        log.log(level, "Report %s to %s is %s. %s", parcel.slide_id, self.destination, outcome, why)
+        log.log(level, "Report %s to %s is %s. %s", entry.report_id, self.destination, outcome, why)
+
+
+def _again(session: Session, entry: OutboxEntry) -> OutboxEntry:
+    return session.get_one(OutboxEntry, (entry.report_id, entry.number, entry.destination))

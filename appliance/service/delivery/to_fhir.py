@@ -2,39 +2,54 @@
 
 import json
 from datetime import UTC, datetime
-from pathlib import Path
 
-from appliance.domain.edition import ReportStatus
 from appliance.reports.fhir.bundle import report_entry
 from appliance.reports.fhir.codes import Json
-from appliance.reports.folder import FHIR
+from appliance.results.files import FHIR
 from appliance.service.errors import RejectedError
-from appliance.service.fhir_client import FhirClient
-from appliance.service.tables import Version
+from appliance.service.peers.fhir import FhirClient
+from appliance.service.store.lifecycle import Delivery
+from appliance.service.store.site import Site
+from appliance.service.store.tables import OutboxEntry, Version
 
 
-def send_to_fhir(fhir: FhirClient, reports: Path, version: Version, may_have_arrived: bool) -> None:
-    """Sending twice would add no resource, but the server might tell the ward twice."""
-    file = reports / version.folder / FHIR
+def send_to_fhir(fhir: FhirClient, site: Site, version: Version, entry: OutboxEntry) -> Delivery:
+    """A repeat first reads the report back, since the server might tell the ward twice."""
+    file = site.layout.reports / version.folder / FHIR
     bundle = file.read_bytes() if file.exists() else b""
     if Version.digest_of(bundle) != version.digest:
         raise RejectedError("Its file is not the one that was signed; restore it from a backup.")
-    if not (may_have_arrived and _has_arrived(fhir, json.loads(bundle))):
+    ours = report_entry(json.loads(bundle))
+    theirs = (fhir.read(ours["request"]["url"]) if entry.attempts > 1 else None) or {}
+    if _marks(theirs) != _marks(ours["resource"]):
+        if entry.is_restored and _was_lost(theirs, version, site):
+            return Delivery.SUPERSEDED
         fhir.transact(bundle)
+    return Delivery.DELIVERED if _is_filed(ours["resource"], site) else Delivery.UNMATCHED
 
 
-def _has_arrived(fhir: FhirClient, bundle: Json) -> bool:
-    entry = report_entry(bundle)
-    ours, theirs = entry["resource"], fhir.read(entry["request"]["url"]) or {}
-    if (held := _issued(theirs)) is None or (issued := _issued(ours)) is None:
-        return False
-    # After a restore the server may hold a later version, which must not be overwritten.
-    is_later = held > issued and theirs.get("status") != ReportStatus.PRELIMINARY
-    return is_later or (held == issued and theirs.get("status") == ours["status"])
+def _marks(report: Json) -> tuple[object, ...]:
+    """What tells one version from every other."""
+    return _issued(report), report.get("status"), report.get("conclusion")
+
+
+def _was_lost(theirs: Json, version: Version, site: Site) -> bool:
+    """Whether the server's signed version is none of ours, and so was issued after the backup."""
+    with site.database.reading() as session:
+        known = {each.issued_at for each in Version.all_of(session, version.report_id)}
+    return _issued(theirs) not in {None, *known} and theirs.get("status") != "preliminary"
+
+
+def _is_filed(report: Json, site: Site) -> bool:
+    """Whether it names a Patient, or a whole identifier that the site has left to its server."""
+    subject = report["subject"]
+    is_left_to_server = not site.settings.fhir.look_up and "system" in subject.get("identifier", {})
+    return "reference" in subject or is_left_to_server
 
 
 def _issued(report: Json) -> datetime | None:
     try:
-        return datetime.fromisoformat(report.get("issued", "")).astimezone(UTC)
+        moment = datetime.fromisoformat(str(report.get("issued")))
     except ValueError:
         return None
+    return moment.astimezone(UTC).replace(tzinfo=None)

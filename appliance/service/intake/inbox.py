@@ -9,8 +9,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
-from stat import S_ISREG
-from typing import NamedTuple
+
+from appliance.service.store.files import Stamp, stamp_of
 
 COARSEST_CLOCK_S = 2.5
 """A folder may change again within one tick of its file system's clock, and keep its time."""
@@ -20,9 +20,8 @@ SWEPT_PER_LOOK = 500
 """All others are checked in turn, for a file that was rewritten in place."""
 
 
-class Stamp(NamedTuple):
-    size: int
-    modified_ns: int
+UNREADABLE = "A folder of the inbox cannot be read: {}; give the service's user access to it."
+LINKED = "A link to a folder is in the inbox, and is not followed; copy or mount the folder there."
 
 
 @dataclass
@@ -31,26 +30,34 @@ class _Folder:
     trusted_from: float = 0.0
     is_trusted: bool = False
     files: set[str] = field(default_factory=set)
+    links: set[str] = field(default_factory=set)
 
 
 class Inbox:
-    """It only ever reads. Time is passed in, as seconds on any steady clock."""
+    """A watch on folders, which only reads. Time is passed in, as seconds on any steady clock."""
 
     def __init__(
         self, roots: Iterable[str], handled: Mapping[str, Stamp], settle_seconds: float
     ) -> None:
-        self._roots, self._handled, self._settle_seconds = set(roots), dict(handled), settle_seconds
+        self._roots = set(roots)
+        self._handled = dict(handled)
+        self._settle_seconds = settle_seconds
         self._folders = {root: _Folder() for root in self._roots}
         newest = sorted(handled, key=lambda path: handled[path].modified_ns)
         self._recent = deque(newest, RECENT_FILES)
         self._sweep: Iterator[str] = iter(())
         self._changing: dict[str, tuple[Stamp, float]] = {}
         self._settled: dict[str, Stamp] = {}
+        self.problems: dict[str, str] = {}
+        """The folders whose files cannot be seen, each with the cause and the remedy."""
 
     def look(self, now: float) -> None:
         folders = list(self._folders)
         for path in folders:  # It grows as folders are found.
             folders += self._look_at_folder(path, now)
+        self.problems = {
+            p: text for p, text in self.problems.items() if text != LINKED or os.path.islink(p)
+        }
         for path in (*self._recent, *self._swept()):
             self._look_at_file(path, now)
 
@@ -69,6 +76,11 @@ class Inbox:
     def changing(self) -> Iterable[str]:
         return self._changing.keys()
 
+    def read_again(self, path: str, now: float) -> None:
+        """For a file that could not be read, and may be readable later without having changed."""
+        self._handled.pop(path, None)
+        self._look_at_file(path, now)
+
     def mark_handled(self, files: Mapping[str, Stamp], watched: bool) -> None:
         self._handled |= files
         for path in files:
@@ -82,15 +94,27 @@ class Inbox:
         try:
             modified_ns = os.stat(path).st_mtime_ns
             if modified_ns != folder.modified_ns:
-                folder.modified_ns, folder.trusted_from = modified_ns, now + COARSEST_CLOCK_S
+                folder.modified_ns = modified_ns
+                folder.trusted_from = now + COARSEST_CLOCK_S
             elif folder.is_trusted:
                 return []
             with os.scandir(path) as listing:
                 entries = [entry for entry in listing if not entry.name.startswith(".")]
-        except OSError:
-            if path not in self._roots and not os.path.isdir(path):
-                del self._folders[path]
+        except OSError as error:
+            folder.is_trusted = False
+            self.problems[path] = UNREADABLE.format(error.strerror)
+            if path not in self._roots and isinstance(
+                error, FileNotFoundError | NotADirectoryError
+            ):
+                del self._folders[path], self.problems[path]
             return []
+        links = {
+            entry.path for entry in entries if entry.is_symlink() and os.path.isdir(entry.path)
+        }
+        for solved in {path, *folder.links}:
+            self.problems.pop(solved, None)
+        self.problems |= dict.fromkeys(links, LINKED)
+        folder.links = links
         folder.is_trusted = now >= folder.trusted_from
         inner = {entry.path for entry in entries if entry.is_dir(follow_symlinks=False)}
         files = {entry.path for entry in entries} - inner
@@ -121,11 +145,3 @@ class Inbox:
         for folder in list(self._folders.values()):
             yield from folder.files
             folder.is_trusted = False  # For a share that does not keep its folders' times.
-
-
-def stamp_of(path: str) -> Stamp | None:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return Stamp(status.st_size, status.st_mtime_ns) if S_ISREG(status.st_mode) else None

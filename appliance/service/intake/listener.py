@@ -17,7 +17,9 @@ from appliance.domain.errors import SlideRefusedError
 from appliance.service.errors import DiskFullError
 from appliance.service.intake.reception import Reception, Spool
 
-SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
+SUCCESS = 0x0000
+OUT_OF_RESOURCES = 0xA700
+CANNOT_UNDERSTAND = 0xC000
 UNKNOWN_CALLER = (1, 1, 3)
 """Rejected for good, by the user, because the calling title is not recognised."""
 MOST_ASSOCIATIONS = 32
@@ -38,7 +40,10 @@ class _Incoming:
     """Stands in for pynetdicom's temporary file, which drops the connection on a full disk."""
 
     def __init__(self, spool: Spool) -> None:
-        self.spool, self.name, self.file, self.write = spool, str(spool.path), self, spool.write
+        self.spool = spool
+        self.name = str(spool.path)
+        self.file = self
+        self.write = spool.write
 
     def flush(self) -> None:
         pass
@@ -59,7 +64,8 @@ class _Desk:
     """Each association reads its socket in a thread of its own, one instance at a time."""
 
     def __init__(self, settings: Listener, reception: Reception) -> None:
-        self._settings, self._reception = settings, reception
+        self._settings = settings
+        self._reception = reception
         self._spools: dict[threading.Thread, Spool] = {}
 
     def temporary_file(self, **_: Any) -> _Incoming:
@@ -81,7 +87,8 @@ class _Desk:
             self._reception.keep(event.request._dataset_file.spool, event.assoc)  # type: ignore[union-attr]
         except (DiskFullError, SlideRefusedError) as error:
             log.warning("An instance is refused. %s", error)
-            answer.Status, answer.ErrorComment = status_of(error), str(error)[:64]
+            answer.Status = status_of(error)
+            answer.ErrorComment = str(error)[:64]
         if event.assoc.dul not in self._spools:  # The sender hung up meanwhile.
             self._reception.left(event.assoc)
         return answer
@@ -103,10 +110,13 @@ def status_of(refusal: Exception) -> int:
 
 @contextmanager
 def listening(settings: Listener, port: int, reception: Reception) -> Iterator[None]:
-    desk, entity = _Desk(settings, reception), AE(settings.ae_title)
-    _config.STORE_RECV_CHUNKED_DATASET, _config.LOG_HANDLER_LEVEL = True, "none"
+    desk = _Desk(settings, reception)
+    entity = AE(settings.ae_title)
+    _config.STORE_RECV_CHUNKED_DATASET = True
+    _config.LOG_HANDLER_LEVEL = "none"
     dimse_messages.NamedTemporaryFile = desk.temporary_file  # type: ignore[attr-defined, assignment]
-    entity.require_called_aet, entity.maximum_associations = True, MOST_ASSOCIATIONS
+    entity.require_called_aet = True
+    entity.maximum_associations = MOST_ASSOCIATIONS
     entity.maximum_pdu_size = 1 << 20
     entity.add_supported_context(Verification)
     entity.add_supported_context(

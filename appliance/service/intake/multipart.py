@@ -21,12 +21,15 @@ class Unpacker:
     ) -> None:
         header = Message()
         header["Content-Type"] = content_type
-        boundary, inner = header.get_boundary(), str(header.get_param("type", "application/dicom"))
+        boundary = header.get_boundary()
+        inner = str(header.get_param("type", "application/dicom"))
         if header.get_content_type() != "multipart/related" or not boundary:
             raise InputError("The body must be multipart/related, with a boundary.")
         if inner.lower() != "application/dicom":
             raise InputError("The parts must be application/dicom.")
-        self._reception, self._study_uid, self._is_whole = reception, study_uid, False
+        self._reception = reception
+        self._study_uid = study_uid
+        self._is_whole = False
         self._spool: Spool | None = None
         self.kept: list[Header] = []
         self.refused: list[LymphLensError] = []

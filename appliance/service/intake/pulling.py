@@ -13,22 +13,21 @@ from sqlalchemy import select
 
 from appliance.domain.errors import InputError
 from appliance.domain.slide import opaque_id
-from appliance.service import peers, tallies
-from appliance.service.database import now
 from appliance.service.errors import DiskFullError, RejectedError, UnavailableError
 from appliance.service.intake.multipart import Unpacker
 from appliance.service.intake.reception import Reception
-from appliance.service.site import Site
-from appliance.service.tables import PulledSeries
+from appliance.service.peers import http as http_peer
+from appliance.service.store import counters
+from appliance.service.store.database import now
+from appliance.service.store.site import Site
+from appliance.service.store.tables import PulledSeries
 
 NAME = "The PACS"
-STUDY_DATE, SOP_INSTANCE, STUDY, SERIES, INSTANCES = (
-    "00080020",
-    "00080018",
-    "0020000D",
-    "0020000E",
-    "00201209",
-)
+STUDY_DATE = "00080020"
+SOP_INSTANCE = "00080018"
+STUDY = "0020000D"
+SERIES = "0020000E"
+INSTANCES = "00201209"
 AS_STORED = 'multipart/related; type="application/dicom"; transfer-syntax=*'
 PAGE_SIZE = 500
 LISTING_DUTY = 0.1
@@ -39,13 +38,15 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Series:
+    """A series as the PACS lists it."""
+
     study_uid: str
     uid: str
     study_date: str
     instances: int
 
     @property
-    def slide_id(self) -> str:
+    def key(self) -> str:
         return opaque_id(self.uid)
 
     @property
@@ -93,7 +94,7 @@ class Puller:
                 _value(each, STUDY),
                 _value(each, SERIES),
                 _value(each, STUDY_DATE),
-                int(_value(each, INSTANCES) or UNCOUNTED),
+                int(count) if (count := _value(each, INSTANCES)).isdecimal() else UNCOUNTED,
             )
             for each in found
         ]
@@ -101,21 +102,21 @@ class Puller:
     def _wanted(self, listed: list[Series]) -> list[Series]:
         oldest = f"{now() - timedelta(self.site.settings.pacs.backlog_days):%Y%m%d}"
         with self.site.database.writing() as session:
-            is_first = tallies.add(session, "pacs_listings") == 1
-            seen = {row.slide_id: row for row in session.scalars(select(PulledSeries))}
-            for series in (each for each in listed if each.slide_id not in seen):
-                row = PulledSeries(slide_id=series.slide_id, instances=0, is_backlog=is_first)
-                session.add(seen.setdefault(series.slide_id, row))
+            is_first = counters.add(session, "pacs_listings") == 1
+            seen = {row.series: row for row in session.scalars(select(PulledSeries))}
+            for series in (each for each in listed if each.key not in seen):
+                row = PulledSeries(series=series.key, instances=0, is_backlog=is_first)
+                session.add(seen.setdefault(series.key, row))
         recent = [
             each
             for each in listed
-            if not seen[each.slide_id].is_backlog or (each.study_date or oldest) >= oldest
+            if not seen[each.key].is_backlog or (each.study_date or oldest) >= oldest
         ]
         if is_first:
             log.info(
                 "The PACS holds %s older slides, which are passed over.", len(listed) - len(recent)
             )
-        return [each for each in recent if each.instances != seen[each.slide_id].instances]
+        return [each for each in recent if each.instances != seen[each.key].instances]
 
     def _fetch(self, series: Series) -> None:
         uids = [
@@ -123,20 +124,20 @@ class Puller:
             for each in self._search(f"{series.url}/instances", SOP_INSTANCE, {})
         ]
         with self.site.database.reading() as session:
-            is_known = session.get_one(PulledSeries, series.slide_id).instances == len(uids)
-        with self.reception.expecting(series.slide_id):
+            is_known = session.get_one(PulledSeries, series.key).instances == len(uids)
+        with self.reception.expecting(series.key):
             for uid in () if is_known else uids:
-                if not self.reception.place_of(series.slide_id, uid).exists():
+                if not self.reception.has(series.key, uid):
                     self._fetch_instance(f"{series.url}/instances/{quote(uid, '')}")
         with self.site.database.writing() as session:
-            session.get_one(PulledSeries, series.slide_id).instances = len(uids)
+            session.get_one(PulledSeries, series.key).instances = len(uids)
 
     def _fetch_instance(self, url: str) -> None:
         with (
-            peers.reaching(NAME),
+            http_peer.reaching(NAME),
             self.http.stream("GET", url, headers={"Accept": AS_STORED}) as got,
         ):
-            peers.check(got, NAME)
+            http_peer.check(got, NAME)
             with Unpacker(got.headers.get("Content-Type", ""), self.reception) as unpacker:
                 for chunk in got.iter_bytes():
                     unpacker.write(chunk)
@@ -150,20 +151,20 @@ class Puller:
         """Until a page brings nothing new, since a server may cap its pages or ignore `offset`."""
         seen: set[str] = set()
         while True:
-            with peers.reaching(NAME):
+            with http_peer.reaching(NAME):
                 response = self.http.get(
                     url,
                     params=query | {"limit": PAGE_SIZE, "offset": len(seen)},
                     headers={"Accept": "application/dicom+json"},
                 )
-            peers.check(response, NAME)
+            http_peer.check(response, NAME)
             try:
                 page = (
                     {_value(each, key): each for each in response.json()}
                     if response.content
                     else {}
                 )
-            except (ValueError, AttributeError) as error:
+            except (ValueError, AttributeError, TypeError) as error:
                 raise UnavailableError(f"{NAME} did not answer in DICOM JSON.") from error
             if not (new := page.keys() - seen):
                 return
@@ -172,4 +173,7 @@ class Puller:
 
 
 def _value(attributes: dict[str, Any], tag: str) -> str:
-    return str(next(iter(attributes.get(tag, {}).get("Value") or ()), None) or "")
+    match attributes.get(tag):
+        case {"Value": [first, *_]}:
+            return str(first or "")
+    return ""

@@ -8,12 +8,11 @@ from pathlib import Path
 
 from appliance.domain.errors import Cause, LymphLensError, SlideRefusedError
 from appliance.domain.slide import opaque_id
-from appliance.reports.durable import sync
+from appliance.results.durable import sync
 from appliance.service.errors import DiskFullError
-from appliance.service.intake.parts import slide_id_of
-from appliance.service.layout import Layout
-from appliance.slides.dicom.frames import index_frames
-from appliance.slides.dicom.header import Header, parsing, read_header
+from appliance.service.intake.parts import pixels_of, series_of
+from appliance.service.store.folders import DataFolder
+from appliance.slides.dicom.header import Header, read_header
 
 CHECK_EVERY_BYTES = 4 << 20
 
@@ -21,11 +20,13 @@ CHECK_EVERY_BYTES = 4 << 20
 class Spool:
     """A file being received. A failed write is remembered, so that the sender can be answered."""
 
-    def __init__(self, layout: Layout, limit_bytes: float) -> None:
-        self._layout, self._limit_bytes = layout, limit_bytes
+    def __init__(self, layout: DataFolder, limit_bytes: float) -> None:
+        self._layout = layout
+        self._limit_bytes = limit_bytes
         self.path = layout.spool / uuid.uuid4().hex
         self.failure: LymphLensError | None = None
-        self._written, self._next_check = 0, 0
+        self._written = 0
+        self._next_check = 0
         try:
             self._file = self.path.open("wb")
         except OSError:
@@ -66,8 +67,11 @@ class Spool:
 
 
 class Reception:
-    def __init__(self, layout: Layout, max_instance_gb: float) -> None:
-        self._layout, self._limit_bytes = layout, max_instance_gb * 1e9
+    """Where each way in hands over its instances."""
+
+    def __init__(self, layout: DataFolder, max_instance_gb: float) -> None:
+        self._layout = layout
+        self._limit_bytes = max_instance_gb * 1e9
         self._sending: dict[Hashable, str] = {}
         self._lock = threading.Lock()
 
@@ -77,10 +81,16 @@ class Reception:
     def keep(self, spool: Spool, sender: Hashable, study_uid: str | None = None) -> Header:
         """On return it will survive a power cut. Its slide waits until `sender` has `left`."""
         try:
-            header = _whole_slide(spool.finish(), study_uid)
-            target = self.place_of(slide_id := slide_id_of(header), header.instance_uid)
+            header = _slide_header(spool.finish(), study_uid)
+            series = series_of(header)
+            # Other pixels or another patient under the same UID must not take a file's place.
+            variant = opaque_id(
+                repr(header.identity), pixels_of(header) if header.is_volume else ""
+            )
+            name = f"{opaque_id(header.instance_uid)}-{variant}.dcm"
+            target = self._layout.received / series / name
             with self._lock:
-                self._sending[sender] = slide_id
+                self._sending[sender] = series
             target.parent.mkdir(exist_ok=True)
             spool.path.replace(target)
             for folder in (target.parent, self._layout.received):
@@ -91,18 +101,18 @@ class Reception:
             spool.discard()
         return header
 
-    def place_of(self, slide_id: str, instance_uid: str) -> Path:
-        return self._layout.received / slide_id / f"{opaque_id(instance_uid)}.dcm"
+    def has(self, series: str, instance_uid: str) -> bool:
+        return any((self._layout.received / series).glob(f"{opaque_id(instance_uid)}*.dcm"))
 
     @contextmanager
-    def expecting(self, slide_id: str) -> Iterator[None]:
-        """The slide waits meanwhile."""
+    def expecting(self, series: str) -> Iterator[None]:
+        """Holds the series back from intake meanwhile."""
         with self._lock:
-            self._sending[slide_id] = slide_id
+            self._sending[series] = series
         try:
             yield
         finally:
-            self.left(slide_id)
+            self.left(series)
 
     def left(self, sender: Hashable) -> None:
         with self._lock:
@@ -113,7 +123,7 @@ class Reception:
             return set(self._sending.values())
 
 
-def _whole_slide(path: Path, study_uid: str | None) -> Header:
+def _slide_header(path: Path, study_uid: str | None) -> Header:
     header = read_header(path)
     if not header.is_slide or not header.instance_uid:
         problem = "The instance is no whole-slide image"
@@ -121,7 +131,4 @@ def _whole_slide(path: Path, study_uid: str | None) -> Header:
     if study_uid not in (None, header.identity.study_uid):
         problem = "The instance is of another study"
         raise SlideRefusedError(Cause.IDENTITY_CONFLICT, problem, "send it to its own")
-    if header.is_volume:
-        with path.open("rb", buffering=0) as file, parsing():
-            index_frames(header, file)
     return header

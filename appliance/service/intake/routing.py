@@ -11,13 +11,15 @@ from appliance.domain.connections import Routing, Rules
 
 
 @dataclass(frozen=True)
-class Verdict:
+class RoutingDecision:
+    """What the rules say of one file."""
+
     wanted: bool = False
     unwanted: bool = False
     urgent: bool = False
 
     @classmethod
-    def of(cls, header: Dataset, routing: Routing) -> "Verdict":
+    def of(cls, header: Dataset, routing: Routing) -> "RoutingDecision":
         return cls(
             wanted=not routing.analyse or _matches(header, routing.analyse),
             unwanted=_matches(header, routing.skip),

@@ -8,9 +8,9 @@ import numpy as np
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from appliance.service.database import now
-from appliance.service.lifecycle import State
-from appliance.service.tables import Run
+from appliance.service.store.database import now
+from appliance.service.store.lifecycle import State
+from appliance.service.store.tables import Run
 
 QUANTITIES = ("haematoxylin", "eosin", "lymphocyte_density")
 RECENT, BASELINE, LEAST_BASELINE = 30, 500, 50
@@ -22,6 +22,8 @@ IQR_PER_DEVIATION = 1.349
 
 @dataclass(frozen=True)
 class Scanner:
+    """A scanner with its latest runs."""
+
     name: str
     last_seen: datetime
     runs: Sequence[Run]

@@ -17,14 +17,14 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 import appliance
-from appliance.domain.edition import ReportStatus
 from appliance.domain.errors import TryLaterError
+from appliance.domain.version import ReportStatus
 from appliance.inference.network import CUDA
-from appliance.service.lifecycle import State
+from appliance.service.jobs.queue import TURNAROUND_BUCKETS_S
 from appliance.service.monitoring.drift import QUANTITIES
-from appliance.service.monitoring.status import Status, disk_bytes
-from appliance.service.queue import TURNAROUND_BUCKETS_S
-from appliance.service.site import Site
+from appliance.service.monitoring.status import SiteStatus, disk_bytes
+from appliance.service.store.lifecycle import State
+from appliance.service.store.site import Site
 
 Samples: TypeAlias = Mapping[tuple[str, ...], float | None]
 
@@ -41,6 +41,8 @@ COUNTERS = {
 
 @dataclass(eq=False)
 class SiteCollector(Collector):
+    """Gives Prometheus the site's metrics at each scrape."""
+
     site: Site
 
     def collect(self) -> Iterator[Metric]:
@@ -54,7 +56,7 @@ class SiteCollector(Collector):
             "disk_reserve_bytes", "Intake stops below this.", self.site.layout.reserve_gb * 1e9
         )
         try:
-            status = Status.of(self.site)
+            status = SiteStatus.of(self.site)
         except TryLaterError:
             status = None
         yield _one("database_up", "Whether the database answers.", status is not None)
@@ -62,24 +64,24 @@ class SiteCollector(Collector):
             yield from family(status) if status else ()
 
 
-def _queue(status: Status) -> Iterator[Metric]:
+def _queue(status: SiteStatus) -> Iterator[Metric]:
     states: Samples = {(state,): count for state, count in status.states.items()}
     yield _gauge("slides_in_state", "Slides now in each state.", ["state"], states)
     yield _one("queue_depth", "Slides queued.", status.states[State.QUEUED])
     yield _one("queue_age_seconds", "How long the oldest has waited.", status.queue_age_s)
     yield _one("look_up_age_seconds", "The longest wait for an order.", status.look_up_age_s)
-    counts = (status.tallies["turnarounds"].get((str(b),), 0) for b in TURNAROUND_BUCKETS_S)
+    counts = (status.counters["turnarounds"].get((str(b),), 0) for b in TURNAROUND_BUCKETS_S)
     yield HistogramMetricFamily(
         "lymphlens_turnaround_seconds",
         "From the queue's start to the preliminary report.",
         list(zip(map(floatToGoString, TURNAROUND_BUCKETS_S), accumulate(counts), strict=True)),
-        status.tallies["turnaround_seconds"].get((), 0),
+        status.counters["turnaround_seconds"].get((), 0),
     )
 
 
-def _counters(status: Status) -> Iterator[Metric]:
+def _counters(status: SiteStatus) -> Iterator[Metric]:
     """A series that starts at zero lets `increase` see the first event."""
-    outcomes = ("delivered", "deferred", "rejected")
+    outcomes = ("delivered", "unmatched", "deferred", "rejected")
     zeros: dict[str, list[tuple[str, ...]]] = {
         "slides": [(State.ANALYSED, ""), (State.FAILED, "error")],
         "reports": [(each,) for each in ReportStatus],
@@ -90,13 +92,13 @@ def _counters(status: Status) -> Iterator[Metric]:
         family = CounterMetricFamily(f"lymphlens_{name}", meaning, labels=labels)
         for values, count in {
             **dict.fromkeys(zeros.get(name, ()), 0),
-            **status.tallies[name],
+            **status.counters[name],
         }.items():
             family.add_metric(values, count)
         yield family
 
 
-def _outboxes(status: Status) -> Iterator[Metric]:
+def _outboxes(status: SiteStatus) -> Iterator[Metric]:
     for name, field, meaning in (
         ("outbox_pending", "pending", "Versions waiting to be delivered."),
         ("outbox_rejected", "rejected", "Versions that the destination has refused."),
@@ -106,7 +108,7 @@ def _outboxes(status: Status) -> Iterator[Metric]:
         yield _gauge(name, meaning, ["destination"], samples)
 
 
-def _workers(status: Status) -> Iterator[Metric]:
+def _workers(status: SiteStatus) -> Iterator[Metric]:
     yield _one("workers", "Workers that are alive.", len(status.workers))
     facts = {worker.name: worker.facts for worker in status.workers}
     labels = ("task", "version", "provider")
@@ -138,7 +140,7 @@ def _workers(status: Status) -> Iterator[Metric]:
         yield _gauge(name, meaning, ["worker", "gpu"], readings)
 
 
-def _scanners(status: Status) -> Iterator[Metric]:
+def _scanners(status: SiteStatus) -> Iterator[Metric]:
     seen: Samples = {
         (s.name,): s.last_seen.replace(tzinfo=UTC).timestamp() for s in status.scanners
     }

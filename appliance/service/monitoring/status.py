@@ -7,20 +7,22 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import func, select
 
-from appliance.service import tallies
-from appliance.service.database import now
 from appliance.service.delivery.outbox import destinations
-from appliance.service.lifecycle import Delivery, Destination, Match, State
 from appliance.service.monitoring.drift import Scanner, scanners
-from appliance.service.site import Site
-from appliance.service.tables import Parcel, SlideRecord, WorkerRecord
-from appliance.service.worklist import Worklist
+from appliance.service.queries.worklist import Worklist
+from appliance.service.store import counters
+from appliance.service.store.database import now
+from appliance.service.store.lifecycle import Delivery, Destination, Match, State
+from appliance.service.store.site import Site
+from appliance.service.store.tables import CaseRecord, Job, OutboxEntry, SlideRecord, WorkerRecord
 
 WORKER_SILENCE = timedelta(seconds=60)
 
 
 @dataclass(frozen=True)
 class Outbox:
+    """What waits for one destination."""
+
     pending: int
     rejected: int
     age_s: float
@@ -28,7 +30,9 @@ class Outbox:
 
 
 @dataclass(frozen=True)
-class Status:
+class SiteStatus:
+    """The queue, the outboxes, the workers and the counters."""
+
     states: Mapping[State, int]
     queue_age_s: float
     look_up_age_s: float
@@ -36,22 +40,22 @@ class Status:
     workers: Sequence[WorkerRecord]
     """Those that are alive."""
     scanners: Sequence[Scanner]
-    tallies: Mapping[str, Mapping[tuple[str, ...], float]]
+    counters: Mapping[str, Mapping[tuple[str, ...], float]]
 
     @classmethod
-    def of(cls, site: Site) -> "Status":
-        oldest = select(func.min(SlideRecord.queued_at))
-        parcels = select(func.count(), func.min(Parcel.created_at))
+    def of(cls, site: Site) -> "SiteStatus":
+        oldest = select(func.min(Job.queued_at)).join(SlideRecord, SlideRecord.id == Job.slide_id)
+        deliveries = select(func.count(), func.min(OutboxEntry.created_at))
         alive = select(WorkerRecord).where(WorkerRecord.seen_at > now() - WORKER_SILENCE)
-        unanswered = oldest.where(
-            SlideRecord.look_up_at.is_not(None), SlideRecord.match == Match.PENDING
+        unanswered = select(func.min(CaseRecord.arrived_at)).where(
+            CaseRecord.look_up_at.is_not(None), CaseRecord.match == Match.PENDING
         )
         with site.database.reading() as session:
             outboxes = {}
             for destination in destinations(site.settings):
-                own = parcels.where(Parcel.destination == destination)
+                own = deliveries.where(OutboxEntry.destination == destination)
                 (pending, since), (rejected, _) = (
-                    session.execute(own.where(Parcel.state == state)).one()
+                    session.execute(own.where(OutboxEntry.state == state)).one()
                     for state in (Delivery.PENDING, Delivery.REJECTED)
                 )
                 outboxes[destination] = Outbox(pending, rejected, _age_s(since))
@@ -62,7 +66,7 @@ class Status:
                 outboxes=outboxes,
                 workers=session.scalars(alive.order_by(WorkerRecord.name)).all(),
                 scanners=scanners(session),
-                tallies=tallies.read(session),
+                counters=counters.read(session),
             )
 
 

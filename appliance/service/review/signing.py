@@ -1,76 +1,120 @@
-"""Issuing versions of a report. Each is written once, and posted in the same transaction."""
+"""Signing, amending and withdrawing the report of a case, or of one slide alone."""
 
-import json
-import logging
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from sqlalchemy import exists, select
+from sqlalchemy.orm import Session
 
-from appliance.analysis.exhibits import with_exhibits
+from appliance.analysis.close_ups import with_close_ups
+from appliance.analysis.predicting import measured_with
 from appliance.domain.corrections import Corrections
-from appliance.domain.edition import Edition, ReportStatus
-from appliance.domain.errors import InputError, SlideRefusedError
+from appliance.domain.errors import DamagedResultError, InputError, SlideRefusedError
+from appliance.domain.predictions import Prediction
 from appliance.domain.result import Result
-from appliance.reports import folder as files
-from appliance.reports.dicom.objects import write_withdrawal
-from appliance.reports.durable import sync_tree
-from appliance.reports.fhir.bundle import as_text
-from appliance.reports.fhir.retraction import superseding, withdrawal
-from appliance.reports.geojson import write_regions
-from appliance.service import tallies
-from appliance.service.access.audit import Action
+from appliance.domain.slide import opaque_id
+from appliance.domain.version import ReportStatus, VersionInfo
+from appliance.reports.case import write_case
+from appliance.reports.folder import write_reports
+from appliance.results.files import REGIONS
+from appliance.results.geojson import write_regions
 from appliance.service.access.roles import Permission, Principal
-from appliance.service.database import insert_into, now
-from appliance.service.delivery.outbox import dicom_files, post
-from appliance.service.errors import ConflictError, DiskFullError
-from appliance.service.intake.admission import files_of
-from appliance.service.lifecycle import NEXT_STATUS, Match, State
-from appliance.service.orders import Order
-from appliance.service.review.drafts import (
-    UNTOUCHED,
-    Drafts,
-    corrections_of,
-    unchanged_since,
-    versions_of,
-)
-from appliance.service.site import Site
-from appliance.service.tables import FhirResource, SlideRecord, Version
+from appliance.service.cases.holds import identity_hold
+from appliance.service.cases.refresh import check_revision, own_report, slides_of
+from appliance.service.errors import ConflictError
+from appliance.service.review.drafts import UNTOUCHED, Drafts
+from appliance.service.review.issuing import MACHINE, ReportLine, line_of_case, line_of_slide
+from appliance.service.store.files import files_of
+from appliance.service.store.lifecycle import UNDER_WAY, State
+from appliance.service.store.site import Site
+from appliance.service.store.tables import CaseRecord, SlideRecord, Version, shown
+from appliance.service.store.values import Citation
 from appliance.slides.opening import open_slide
 
-MACHINE = Principal("lymphlens", "", frozenset())
-ACTIONS = {
-    ReportStatus.PRELIMINARY: Action.EXPORT,
-    ReportStatus.FINAL: Action.SIGN,
-    ReportStatus.AMENDED: Action.AMEND,
-    ReportStatus.WITHDRAWN: Action.WITHDRAW,
-}
-LEAST_FREE_BYTES = 200_000_000
-"""Signing goes on into the reserve that stops intake."""
-IDLE_S = 2.0
-PRELIMINARY_WITHIN = timedelta(days=2)
-"""Turning `send_preliminary` on does not flood the record with old slides."""
-
-log = logging.getLogger(__name__)
+DAMAGED = "The stored result of slide {} is damaged; analyse it again, or set it aside."
 
 
 @dataclass(frozen=True)
 class Signing:
+    """A report is final the first time, and amended after that, for which it needs a reason."""
+
     site: Site
     drafts: Drafts
 
+    def case_obstacle(self, case: CaseRecord, slides: Sequence[SlideRecord]) -> str | None:
+        """Why the case cannot be signed now."""
+        active = [each for each in slides if each.is_active]
+        if coming := [each.label for each in active if each.state in UNDER_WAY]:
+            return f"Slide {coming[0]} is not yet analysed; wait for it, or set it aside."
+        if not any(each.state == State.ANALYSED for each in active):
+            return "No slide of the case has findings to sign."
+        with self.site.database.reading() as session:
+            hold = identity_hold(session, case, self.site)
+        counted = [each for each in slides if not each.not_counted]
+        if problem := hold or next(filter(None, map(self._unusable, counted)), None):
+            return problem
+        summaries = [self.drafts.stored(each).summary for each in counted]
+        if len({measured_with(each.models) for each in summaries}) > 1:
+            return (
+                "The slides that count were analysed with different models, whose numbers cannot"
+                " be pooled; analyse the earlier ones again, or set them aside."
+            )
+        return None
+
     def obstacle(self, slide: SlideRecord) -> str | None:
-        """Why it cannot be signed now."""
+        """Why the slide cannot be signed alone now."""
         if slide.state != State.ANALYSED:
             return f"The slide is {slide.state}, so it has no report to sign."
-        if slide.match == Match.PENDING:
-            return "The FHIR server has not yet answered who this patient is."
-        if slide.match == Match.CONFLICT:
-            return Order.of(slide).problem
-        return None
+        with self.site.database.reading() as session:
+            report = own_report(session, slide)
+            is_withdrawn = report and report.status == ReportStatus.WITHDRAWN
+            if slide.replaced_by or (slide.set_aside and not is_withdrawn):
+                return slide.not_counted
+            return identity_hold(session, slide, self.site) or self._unusable(slide)
+
+    def sign_case(
+        self,
+        case_id: str,
+        revision: int,
+        who: Principal,
+        ticked: Collection[str] = (),
+        reason: str = "",
+    ) -> Version:
+        who.require(Permission.REVIEW)
+        with self.site.database.snapshot() as session:
+            line = self._case_line(session, case_id, revision)
+            slides = slides_of(session, case_id)
+        case = line.case
+        version = _signature(line, who, reason)
+        if obstacle := self.case_obstacle(case, slides):
+            raise ConflictError(obstacle)
+        found = self.drafts.case_result(case, slides)
+        version = replace(version, comment=case.comment, ticked=_ticks(ticked, found.predictions))
+        counted = [each for each in slides if not each.not_counted]
+        analysed = [each for each in slides if each.is_active and each.state == State.ANALYSED]
+
+        def results() -> Iterator[Result]:
+            for slide in counted or analysed[:1]:
+                try:
+                    result = self.drafts.result(slide, slide.corrections.findings)
+                except DamagedResultError as error:
+                    raise DamagedResultError(DAMAGED.format(slide.label)) from error
+                identity = slide.identity.over(replace(case.identity, study_uid=""))
+                yield replace(result, slide=replace(result.slide, identity=identity))
+
+        def write(folder: Path) -> None:
+            write_case(found, results(), folder, self.site.settings, version, line.previous_sr)
+
+        cited = {s.id: Citation(s.analysis_id, s.corrections, not s.not_counted) for s in slides}
+        stated = Corrections(clinical=case.facts, comment=case.comment)
+        return line.issue(version, who, stated, cited, write)
+
+    def withdraw_case(self, case_id: str, revision: int, who: Principal, reason: str) -> Version:
+        who.require(Permission.REVIEW)
+        with self.site.database.snapshot() as session:
+            line = self._case_line(session, case_id, revision)
+        return line.withdraw(who, reason)
 
     def sign(
         self,
@@ -80,169 +124,94 @@ class Signing:
         ticked: Collection[str] = (),
         reason: str = "",
     ) -> Version:
-        """Final the first time, and amended after that, for which it needs a reason."""
+        """Issue a report on this slide alone."""
         who.require(Permission.REVIEW)
-        slide, earlier = self._seen(slide_id, revision)
-        is_first = slide.status == ReportStatus.PRELIMINARY
-        status = ReportStatus.FINAL if is_first else ReportStatus.AMENDED
-        edition = _next_edition(slide, earlier, status, who, "" if is_first else reason)
-        return self._report(slide, earlier, edition, corrections_of(slide), who, ticked)
+        line = self.slide_line(slide_id, revision)
+        return self.report_slide(line, _signature(line, who, reason), who, ticked)
 
     def withdraw(self, slide_id: str, revision: int, who: Principal, reason: str) -> Version:
         who.require(Permission.REVIEW)
-        slide, earlier = self._seen(slide_id, revision)
-        edition = _next_edition(slide, earlier, ReportStatus.WITHDRAWN, who, reason)
-        if not earlier and slide.state != State.ANALYSED:
-            raise ConflictError(f"The slide is {slide.state}, so it has no report to withdraw.")
-        reports, latest = self.site.layout.reports, earlier[-1].folder if earlier else slide.report
-        assert latest
+        line = self.slide_line(slide_id, revision)
+        assert line.slide
+        if not line.earlier and line.slide.status != ReportStatus.PRELIMINARY:
+            raise ConflictError("It has no report of its own; withdraw or amend that of its case.")
+        return line.withdraw(who, reason)
 
-        def write(folder: Path) -> None:
-            bundle = json.loads((reports / latest / files.FHIR).read_bytes())
-            (folder / files.FHIR).write_text(as_text(withdrawal(bundle, edition)), "utf-8")
-            issued = [each for each in earlier if each.status != ReportStatus.WITHDRAWN]
-            objects = {file for each in issued for file in dicom_files(each, reports)}
-            write_withdrawal(sorted(objects), edition, folder / files.DICOM)
+    def slide_line(self, slide_id: str, revision: int | None = None) -> ReportLine:
+        with self.site.database.snapshot() as session:
+            check_revision(slide := SlideRecord.get(session, slide_id), revision)
+            return line_of_slide(session, slide, self.site)
 
-        analysis = slide.report or latest.partition("/")[0]
-        return self._issue(slide, analysis, edition, corrections_of(slide), who, write)
-
-    def issue_preliminaries(self) -> float:
-        """The machine's own findings, once per analysis."""
-        issued = exists().where(
-            Version.slide_id == SlideRecord.id, Version.folder.startswith(SlideRecord.report + "/")
-        )
-        query = select(SlideRecord).filter_by(
-            state=State.ANALYSED, status=ReportStatus.PRELIMINARY, is_changed=True
-        )
-        with self.site.database.reading() as session:
-            recent = query.where(SlideRecord.queued_at > now() - PRELIMINARY_WITHIN, ~issued)
-            slides = [slide for slide in session.scalars(recent) if not self.obstacle(slide)]
-        for slide in slides:
-            try:
-                slide, earlier = self._seen(slide.id, slide.revision)
-                edition = _next_edition(slide, earlier, ReportStatus.PRELIMINARY, MACHINE, "")
-                self._report(slide, earlier, edition, UNTOUCHED, MACHINE, ())
-            except InputError as error:  # It has changed meanwhile, or its files are damaged.
-                log.warning("Slide %s has no preliminary version yet. %s", slide.id, error)
-        return IDLE_S
-
-    def _seen(self, slide_id: str, revision: int) -> tuple[SlideRecord, list[Version]]:
-        with self.site.database.reading() as session:
-            slide = unchanged_since(session, slide_id, revision, lock=False)
-            return slide, versions_of(session, slide_id)
-
-    def _report(
-        self,
-        slide: SlideRecord,
-        earlier: Sequence[Version],
-        edition: Edition,
-        corrections: Corrections,
-        who: Principal,
-        ticked: Collection[str],
+    def report_slide(
+        self, line: ReportLine, version: VersionInfo, who: Principal, ticked: Collection[str] = ()
     ) -> Version:
+        """The machine's own version leaves the corrections out."""
+        slide = line.slide
+        assert slide
         if obstacle := self.obstacle(slide):
             raise ConflictError(obstacle)
+        corrections = UNTOUCHED if who is MACHINE else slide.corrections
         result = self._illustrated(self.drafts.result(slide, corrections), slide)
-        estimates = {name for name, each in result.predictions.items() if each.value is not None}
-        if absent := set(ticked) - estimates:
-            raise InputError(f"There is no estimate {', '.join(sorted(absent))} to release.")
-        edition = replace(
-            edition,
+        version = replace(
+            version,
             comment=corrections.comment,
-            corrections=corrections.in_words(len(self.drafts.evidence(slide).summary.tls)),
-            ticked=tuple(sorted(set(ticked))),
+            corrections=() if who is MACHINE else self.drafts.in_words(slide),
+            ticked=_ticks(ticked, result.predictions),
+            seed=_seed(slide),
         )
-        previous = self.site.layout.reports / earlier[-1].folder if earlier else None
 
         def write(folder: Path) -> None:
-            write_regions(result, folder / files.REGIONS)
-            files.write_reports(result, folder, self.site.settings, edition, previous)
-            if previous:
-                new, old = (json.loads((f / files.FHIR).read_bytes()) for f in (folder, previous))
-                (folder / files.FHIR).write_text(as_text(superseding(new, old)), "utf-8")
+            write_regions(result, folder / REGIONS)
+            write_reports(result, folder, self.site.settings, version, line.previous_sr)
 
-        assert slide.report
-        return self._issue(slide, slide.report, edition, corrections, who, write)
+        cited = {slide.id: Citation(slide.analysis_id, corrections, True)}
+        stated = corrections.model_copy(
+            update={"clinical": corrections.clinical or slide.case.facts}
+        )
+        return line.issue(version, who, stated, cited, write)
+
+    def _case_line(self, session: Session, case_id: str, revision: int) -> ReportLine:
+        check_revision(case := CaseRecord.get(session, case_id), revision)
+        return line_of_case(session, case, self.site)
+
+    def _unusable(self, slide: SlideRecord) -> str | None:
+        """Why its stored result cannot be used. An earlier release could leave another's there."""
+        try:
+            analysed_for = shown(self.drafts.stored(slide).summary.slide.identity.patient_id)
+        except DamagedResultError:
+            return DAMAGED.format(slide.label)
+        if analysed_for in ("", slide.patient_id):
+            return None
+        return f"Slide {slide.label} was analysed under another patient id; analyse it again."
 
     def _illustrated(self, result: Result, slide: SlideRecord) -> Result:
         """With close-ups of the TLS that now stand, if the slide is still there."""
         if paths := files_of(slide.id, self.site):
             with suppress(SlideRefusedError, OSError), open_slide(paths) as opened:
-                return with_exhibits(result, opened) if opened.info == result.slide else result
+                if opened.info.has_same_grid(result.slide):
+                    return with_close_ups(result, opened)
         return result
 
-    def _issue(
-        self,
-        seen: SlideRecord,
-        analysis: str,
-        edition: Edition,
-        corrections: Corrections,
-        who: Principal,
-        write: Callable[[Path], None],
-    ) -> Version:
-        layout = self.site.layout
-        if layout.free_bytes < min(LEAST_FREE_BYTES, layout.reserve_gb * 1e9):
-            raise DiskFullError
-        with layout.staged() as staged:
-            write(staged)
-            sync_tree(staged)
-            bundle = (staged / files.FHIR).read_bytes()
-            assert edition.issued_at
-            version = Version(
-                slide_id=seen.id,
-                number=edition.number,
-                status=edition.status,
-                issued_at=edition.issued_at.replace(tzinfo=None),
-                account=who.name,
-                signer=edition.signer,
-                reason=edition.reason,
-                ticked=list(edition.ticked),
-                corrections=corrections.model_dump(mode="json", exclude_defaults=True),
-                folder=f"{analysis}/version-{edition.number}",
-                digest=Version.digest_of(bundle),
-            )
-            self._commit(seen, version, staged, bundle)
-        log.info("Report %s is %s, as version %s.", seen.id, edition.status, edition.number)
-        return version
 
-    def _commit(self, seen: SlideRecord, version: Version, staged: Path, bundle: bytes) -> None:
-        ids = [entry["resource"]["id"] for entry in json.loads(bundle)["entry"]]
-        with self.site.database.writing() as session:
-            slide = unchanged_since(session, seen.id, seen.revision, lock=True)
-            if session.get(Version, (slide.id, version.number)):
-                raise ConflictError("Another version was issued just now; try again.")
-            slide.status, slide.is_changed = version.status, False
-            if version.status != ReportStatus.PRELIMINARY:
-                slide.revision, slide.look_up_at = slide.revision + 1, None
-            session.add(version)
-            index = insert_into(session, FhirResource).on_conflict_do_nothing()
-            session.execute(index, [{"id": key, "slide_id": slide.id} for key in sorted(ids)])
-            post(session, version, self.site)
-            tallies.add(session, "reports", version.status)
-            detail = f"version {version.number}, SHA-256 {version.digest}"
-            self.site.layout.publish(staged, version.folder)
-            self.site.audit.add(session, version.account, ACTIONS[version.status], slide.id, detail)
+def _signature(line: ReportLine, who: Principal, reason: str) -> VersionInfo:
+    if line.status == ReportStatus.PRELIMINARY:
+        return line.next_version(ReportStatus.FINAL, who, "")
+    return line.next_version(ReportStatus.AMENDED, who, reason)
 
 
-def _next_edition(
-    slide: SlideRecord,
-    earlier: Sequence[Version],
-    status: ReportStatus,
-    who: Principal,
-    reason: str,
-) -> Edition:
-    if status not in NEXT_STATUS[slide.status]:
-        raise ConflictError(f"A report that is {slide.status} cannot become {status}.")
-    if status in (ReportStatus.AMENDED, ReportStatus.WITHDRAWN) and not reason.strip():
-        raise InputError(f"Give the reason why the report is {status}.")
-    order, moment = Order.of(slide), datetime.now(UTC)
-    return Edition(
-        status=status,
-        number=len(earlier) + 1,
-        issued_at=moment.replace(microsecond=moment.microsecond // 1000 * 1000),
-        signer=who.full_name,
-        reason=reason.strip(),
-        patient=order.patient,
-        request=order.request,
-    )
+def _ticks(ticked: Collection[str], predictions: Mapping[str, Prediction]) -> tuple[str, ...]:
+    estimates = {name for name, each in predictions.items() if each.value is not None}
+    if absent := set(ticked) - estimates:
+        raise InputError(f"There is no estimate {', '.join(sorted(absent))} to release.")
+    return tuple(sorted(set(ticked)))
+
+
+def _seed(slide: SlideRecord) -> str:
+    """What a slide's FHIR ids derive from. The patient is part of it, so no two can share one.
+
+    The first scan of a series keeps the ids that `analyze` and earlier releases give it.
+    """
+    header = slide.header
+    natural = opaque_id(header.series_uid, header.patient_id)
+    is_first = header.patient_id and slide.id in (natural, slide.series)
+    return natural if is_first else opaque_id(slide.id, slide.patient_id)

@@ -1,42 +1,70 @@
-"""What a header says of the case, in codes. Free text is never interpreted."""
+"""What a header says of the case, and of the slide's role in it."""
 
+import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from pydicom import Dataset
 
-from appliance.domain.choices import Histology, SpecimenType
+from appliance.domain.choices import SlideRole
 from appliance.domain.slide import Clinical
+from appliance.domain.terms import Term, histology_of, sampling_of
 from appliance.slides.dicom.header import text
 
-HISTOLOGIES = {"254626006": Histology.LUAD, "254634000": Histology.LUSC}
-LUNG, EXCISION, BIOPSY = "39607008", "65801008", "86273004"
+ROLE_WORDS = {
+    SlideRole.OTHER_STAIN: r"ihc|immunohisto\w*|immunostain\w*|pd ?l1",
+    SlideRole.FROZEN: r"frozen|cryo\w*|fs[a-z]?\d*",
+    SlideRole.RECUT: r"re ?cut|deeper",
+    SlideRole.LYMPH_NODE: r"lymph ?nodes?|ln\d*",
+    SlideRole.MARGIN: r"(?<!invasive )margins?",
+}
 
 
 def stated_clinical(dataset: Dataset) -> Clinical:
-    """Contradictory codes count as none."""
-    diagnoses = _snomed([dataset], "AdmittingDiagnosesCodeSequence")
-    histologies = {HISTOLOGIES[code] for code in diagnoses & HISTOLOGIES.keys()}
-    specimens = _items([dataset], "SpecimenDescriptionSequence")
-    steps = _items(
-        _items(specimens, "SpecimenPreparationSequence"),
-        "SpecimenPreparationStepContentItemSequence",
+    """The facts that its codes state. Contradictory codes count as none."""
+    sampling = sampling_of(_preparation(dataset), _sites(dataset))
+    diagnoses = _terms([dataset], "AdmittingDiagnosesCodeSequence")
+    return replace(sampling, histology=histology_of(diagnoses))
+
+
+def stated_role(dataset: Dataset) -> SlideRole | None:
+    """The role that its label, descriptions or codes suggest. A person can overrule it."""
+    phrases = [
+        *(text(dataset, keyword) for keyword in ("ContainerIdentifier", "SeriesDescription")),
+        *(text(each, "SpecimenShortDescription") for each in _specimens(dataset)),
+        *(each.meaning for each in _sites(dataset)),
+        *(each.meaning for each in _preparation(dataset) if "frozen" in each.meaning.lower()),
+    ]
+    words = re.sub(r"[\W_]+", " ", " ".join(phrases).lower())
+    roles = (role for role, pattern in ROLE_WORDS.items() if re.search(rf"\b({pattern})\b", words))
+    return next(roles, None)
+
+
+def _specimens(dataset: Dataset) -> list[Dataset]:
+    return _items([dataset], "SpecimenDescriptionSequence")
+
+
+def _preparation(dataset: Dataset) -> list[Term]:
+    steps = _items(_specimens(dataset), "SpecimenPreparationSequence")
+    return _terms(
+        _items(steps, "SpecimenPreparationStepContentItemSequence"), "ConceptCodeSequence"
     )
-    procedures = _snomed(steps, "ConceptCodeSequence") & {EXCISION, BIOPSY}
-    # An excision from anywhere but the lung may be a metastasis.
-    from_lung = _snomed(specimens, "PrimaryAnatomicStructureSequence") == {LUNG}
-    kinds = {BIOPSY: SpecimenType.BIOPSY, EXCISION: SpecimenType.RESECTION if from_lung else None}
-    return Clinical(
-        histologies.pop() if len(histologies) == 1 else None,
-        kinds[procedures.pop()] if len(procedures) == 1 else None,
-    )
+
+
+def _sites(dataset: Dataset) -> list[Term]:
+    coded = _terms(_specimens(dataset), "PrimaryAnatomicStructureSequence")
+    return coded or [Term("", text(dataset, "BodyPartExamined"))]
 
 
 def _items(datasets: Iterable[Dataset], sequence: str) -> list[Dataset]:
     return [item for dataset in datasets for item in dataset.get(sequence) or ()]
 
 
-def _snomed(datasets: Iterable[Dataset], sequence: str) -> set[str]:
-    codes = _items(datasets, sequence)
-    return {
-        text(code, "CodeValue") for code in codes if text(code, "CodingSchemeDesignator") == "SCT"
-    }
+def _terms(datasets: Iterable[Dataset], sequence: str) -> list[Term]:
+    return [
+        Term(
+            text(item, "CodeValue") if text(item, "CodingSchemeDesignator") == "SCT" else "",
+            text(item, "CodeMeaning"),
+        )
+        for item in _items(datasets, sequence)
+    ]

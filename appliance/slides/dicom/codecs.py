@@ -40,7 +40,8 @@ class Decoder:
 
     @classmethod
     def of(cls, header: Header) -> "Decoder":
-        dataset, tile = header.dataset, header.tile
+        dataset = header.dataset
+        tile = header.tile
         photometric = text(dataset, "PhotometricInterpretation")
         if dataset.SamplesPerPixel != 3:
             raise not_brightfield()
@@ -83,7 +84,8 @@ class Decoder:
 
     def _whole(self, frame: bytes) -> Rgb:
         if self.syntax in UNCOMPRESSED:
-            samples, (_, _, width, height) = np.frombuffer(frame, np.uint8), self.tile
+            samples = np.frombuffer(frame, np.uint8)
+            (_, _, width, height) = self.tile
             if self.planar:
                 pixels = samples.reshape(3, height, width).transpose(1, 2, 0)
             else:

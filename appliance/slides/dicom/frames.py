@@ -1,5 +1,6 @@
 """Where in a file each frame's bytes are, found once by walking the pixel data."""
 
+import hashlib
 import io
 import mmap
 import os
@@ -12,13 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from appliance.slides.dicom.header import Header, truncated
-from appliance.slides.refusals import damaged
+from appliance.slides.refusals import damaged, unfilled
 
 # The tag, then what must follow it: enough bytes that no value before it matches by chance.
 _EXPLICIT_PIXEL_DATA = re.compile(rb"\xe0\x7f\x10\x00O[BW]\x00\x00")
 _IMPLICIT_PIXEL_DATA = re.compile(rb"\xe0\x7f\x10\x00")
 _ITEM = struct.Struct("<II")
-_ITEM_TAG, _END_TAG = 0xE000FFFE, 0xE0DDFFFE
+_ITEM_TAG = 0xE000FFFE
+_END_TAG = 0xE0DDFFFE
+DIGESTED_BYTES = 16 << 20
+"""Changing it would make each stored slide look like another."""
 _CODESTREAM_STARTS = (b"\xff\xd8\xff", b"\xff\x4f\xff")
 
 
@@ -37,6 +41,19 @@ class FrameFile:
         pieces = self.fragments[self.first_fragment[frame] : self.first_fragment[frame + 1]]
         return b"".join(os.pread(self.file.fileno(), size, at) for at, size in pieces.tolist())
 
+    def digest(self) -> str:
+        """Names its pixels, whatever the header says: by every frame's length, and their bytes.
+
+        Of a large file it reads frames at even steps, the first and the last among them.
+        """
+        lengths = np.ascontiguousarray(self.fragments[:, 1], "<i8")
+        count = self.header.frame_count
+        sampled = min(max(count * DIGESTED_BYTES // max(int(lengths.sum()), 1), 2), count)
+        digest = hashlib.sha256(lengths.tobytes())
+        for frame in np.linspace(0, count - 1, sampled).round().astype(int).tolist():
+            digest.update(self.read(frame))
+        return digest.hexdigest()[:32]
+
 
 def index_frames(header: Header, file: BinaryIO) -> FrameFile:
     """Offset tables are often absent and sometimes wrong, and a walk also proves the file whole."""
@@ -45,7 +62,8 @@ def index_frames(header: Header, file: BinaryIO) -> FrameFile:
         found = pattern.search(content, header.end)
         if not found:
             raise truncated()
-        groups, start = content[header.end : found.start()], found.end() + 4
+        groups = content[header.end : found.start()]
+        start = found.end() + 4
     if header.syntax.is_encapsulated:
         fragments = _walk_items(file, start)[1:]  # The first item is the offset table.
         firsts = _first_fragments(file, fragments, header.frame_count)
@@ -55,7 +73,10 @@ def index_frames(header: Header, file: BinaryIO) -> FrameFile:
             raise truncated()
         firsts = np.arange(header.frame_count)
         fragments = np.column_stack([start + size * firsts, np.full_like(firsts, size)])
-    return FrameFile(header, file, groups, fragments, np.append(firsts, len(fragments)))
+    frames = FrameFile(header, file, groups, fragments, np.append(firsts, len(fragments)))
+    if not frames.read(header.frame_count - 1).strip(b"\0"):
+        raise unfilled()
+    return frames
 
 
 def _walk_items(file: BinaryIO, offset: int) -> NDArray[np.int64]:

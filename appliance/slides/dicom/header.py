@@ -8,7 +8,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from pydicom import Dataset, config
+from pydicom import Dataset
 from pydicom.errors import BytesLengthException, InvalidDicomError
 from pydicom.filereader import read_partial
 from pydicom.uid import UID, VLWholeSlideMicroscopyImageStorage
@@ -16,6 +16,7 @@ from pydicom.uid import UID, VLWholeSlideMicroscopyImageStorage
 from appliance.domain.errors import SlideRefusedError
 from appliance.domain.geometry import Box, Spacing
 from appliance.domain.slide import Identity
+from appliance.slides.libraries import configure_libraries
 from appliance.slides.refusals import damaged
 
 PER_FRAME_GROUPS = 0x52009230
@@ -112,8 +113,7 @@ def text(dataset: Dataset, keyword: str) -> str:
 
 
 def read_header(path: Path) -> Header:
-    # pydicom's warnings quote the value that it dislikes, which would put patients in the log.
-    config.settings.reading_validation_mode = config.IGNORE
+    configure_libraries()
     with path.open("rb") as file, parsing():
         dataset = read_partial(file, stop_when=lambda tag, *_: tag >= PER_FRAME_GROUPS)
         sop_class = dataset.get("SOPClassUID") or dataset.file_meta.MediaStorageSOPClassUID

@@ -15,7 +15,8 @@ from appliance.slides.tiles import TiledLevel
 
 class DicomLevel(TiledLevel):
     def __init__(self, files: Sequence[FrameFile], spacing: Spacing) -> None:
-        self.files, header = files, files[0].header
+        self.files = files
+        header = files[0].header
         if any(file.header.tile != header.tile for file in files):
             raise damaged("The files of one level disagree on the size of its tiles")
         decoders = [Decoder.of(file.header) for file in files]

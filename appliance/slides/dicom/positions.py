@@ -33,7 +33,8 @@ def is_tiled_full(header: Header) -> bool:
 
 def grid_size(header: Header) -> tuple[int, int]:
     """The columns and rows of tiles that would cover the level."""
-    bounds, tile = header.bounds, header.tile
+    bounds = header.bounds
+    tile = header.tile
     return -(-bounds.width // tile.width), -(-bounds.height // tile.height)
 
 
@@ -51,7 +52,8 @@ def _implied(header: Header) -> Positions:
 
 
 def _listed(file: FrameFile) -> Positions:
-    header, count = file.header, file.header.frame_count
+    header = file.header
+    count = file.header.frame_count
 
     def pixels(element: int, keyword: str) -> NDArray[np.int64]:
         values = np.frombuffer(b"".join(per_frame_values(file, 0x0048, element, b"SL")), "<i4")

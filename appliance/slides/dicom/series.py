@@ -11,7 +11,7 @@ from pydicom.uid import UID
 from appliance.domain.errors import Cause, SlideRefusedError
 from appliance.domain.geometry import Box, Mask, Spacing
 from appliance.domain.maps import MAP_UM
-from appliance.domain.slide import Identity, SlideInfo, opaque_id
+from appliance.domain.slide import PATIENT_FIELDS, Identity, SlideInfo, opaque_id
 from appliance.slides.dicom.clinical import stated_clinical
 from appliance.slides.dicom.codecs import Decoder
 from appliance.slides.dicom.completeness import (
@@ -47,8 +47,10 @@ def open_series(headers: Sequence[Header], mpp: float | None = None) -> DicomSli
         volumes = _volumes(headers)
         series = [h for h in headers if h.identity.series_uid == volumes[0].identity.series_uid]
         identity = _agreed_identity(series)
+        _check_one_glass(volumes)
         levels = _levels(volumes, mpp, resources)
-        finest, dataset = levels[0], levels[0].files[0].header.dataset
+        finest = levels[0]
+        dataset = levels[0].files[0].header.dataset
         scanner = f"{text(dataset, 'Manufacturer')} {text(dataset, 'ManufacturerModelName')}"
         info = SlideInfo(
             id=opaque_id(identity.series_uid or volumes[0].instance_uid, identity.patient_id),
@@ -98,7 +100,7 @@ def _agreed_identity(series: Sequence[Header]) -> Identity:
         set(filter(None, v)) for v in zip(*(astuple(h.identity) for h in series), strict=True)
     ]
     agreed = dict(zip(Identity.__dataclass_fields__, stated, strict=True))
-    for name in ("patient_id", "patient_id_issuer", "patient_name", "birth_date", "accession"):
+    for name in PATIENT_FIELDS:
         if len(agreed[name]) > 1:
             raise SlideRefusedError(
                 Cause.IDENTITY_CONFLICT,
@@ -106,6 +108,15 @@ def _agreed_identity(series: Sequence[Header]) -> Identity:
                 "find out whose slide it is, and export it again",
             )
     return Identity(**{name: min(values) for name, values in agreed.items() if values})
+
+
+def _check_one_glass(volumes: Sequence[Header]) -> None:
+    if len({header.identity.container_id for header in volumes} - {""}) > 1:
+        raise SlideRefusedError(
+            Cause.SEVERAL_SLIDES,
+            "The series holds scans of more than one glass",
+            "export each scan as a series of its own",
+        )
 
 
 def _levels(volumes: Sequence[Header], mpp: float | None, resources: ExitStack) -> list[DicomLevel]:

@@ -6,10 +6,16 @@ smaller image with one level fewer makes it stop before the rest.
 
 import struct
 
-_START, _SIZE, _CODING, _QUANTISATION, _COMMENT, _TILE = 0x4F, 0x51, 0x52, 0x5C, 0x64, 0x90
+_START = 0x4F
+_SIZE = 0x51
+_CODING = 0x52
+_QUANTISATION = 0x5C
+_COMMENT = 0x64
+_TILE = 0x90
 _DATA = b"\xff\x93"
 _TILE_HEADER_BYTES = 12
-_BY_LAYER, _BY_RESOLUTION = 0, (1, 2)
+_BY_LAYER = 0
+_BY_RESOLUTION = (1, 2)
 _BYTES_PER_SUBBAND = {0: 1, 1: 0, 2: 2}
 """By the style of quantisation."""
 
@@ -43,7 +49,8 @@ def halved(stream: bytes) -> bytes | None:
 
 def _main_header(stream: bytes) -> tuple[dict[int, bytes], bytes]:
     """Its segments by marker, and all that follows it."""
-    segments, at = {}, 2
+    segments = {}
+    at = 2
     while stream[1] == _START and stream[at + 1] != _TILE:
         (length,) = struct.unpack_from(">H", stream, at + 2)
         segments[stream[at + 1]] = stream[at + 4 : at + 2 + length]

@@ -1,0 +1,68 @@
+"""A case as its report states it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from appliance.domain.choices import SlideRole
+from appliance.domain.measurements import Measurement
+from appliance.domain.predictions import Prediction
+from appliance.domain.regions import Tls
+from appliance.domain.result import ModelUsed
+from appliance.domain.slide import Clinical, Identity, SlideInfo
+
+
+@dataclass(frozen=True)
+class ListedSlide:
+    """One slide in the report of its case, whether it counts or not."""
+
+    id: str
+    label: str
+    role: SlideRole | None
+    not_counted: str
+    """Why it does not count, as a sentence. Empty for one that counts."""
+    measurements: Mapping[str, int | float | str | None]
+    corrections: tuple[str, ...] = ()
+    comment: str = ""
+
+    @property
+    def standing(self) -> str:
+        """Whether it counts and what the pathologist said of it, in sentences."""
+        parts = (
+            f"Not counted. {self.not_counted}" if self.not_counted else "Counted.",
+            self.corrections and f"Corrected: {'; '.join(self.corrections)}.",
+            self.comment and f"Comment: {self.comment.rstrip('.')}.",
+        )
+        return " ".join(part for part in parts if part)
+
+    def __str__(self) -> str:
+        return f"{self.label}{f' ({self.role.label})' if self.role else ''}: {self.standing}"
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    """The pooled findings of the slides that count, with a list of all the slides."""
+
+    id: str
+    identity: Identity
+    clinical: Clinical
+    analysed_at: datetime
+    """When its latest slide was."""
+    synthetic: bool
+    models: tuple[ModelUsed, ...]
+    measurements: Mapping[str, Measurement]
+    predictions: Mapping[str, Prediction]
+    slides: tuple[ListedSlide, ...]
+
+    @property
+    def counted(self) -> list[ListedSlide]:
+        return [slide for slide in self.slides if not slide.not_counted]
+
+
+@dataclass(frozen=True)
+class SlideFindings:
+    """What a case's report shows of a slide that counts, once its cells have left memory."""
+
+    info: SlideInfo
+    tls: tuple[Tls, ...]
+    overview_jpeg: bytes

@@ -1,0 +1,1 @@
+"""The queue of slides, and the workers that analyse them."""

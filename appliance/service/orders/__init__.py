@@ -1,0 +1,1 @@
+"""What the hospital's records say of a case."""

@@ -1,0 +1,88 @@
+"""The loop that looks each case up on the FHIR server, and asks again while it is open."""
+
+import logging
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sqlalchemy import ColumnElement, select
+
+from appliance.domain.version import ReportStatus
+from appliance.service.cases.refresh import ask_for_order, changing_case, slides_of
+from appliance.service.errors import NotFoundError, UnavailableError
+from appliance.service.orders.matching import look_up
+from appliance.service.peers.fhir import FhirClient
+from appliance.service.store.database import now
+from appliance.service.store.lifecycle import Match, State
+from appliance.service.store.site import Site
+from appliance.service.store.tables import CaseRecord
+from appliance.service.store.values import Order
+
+IDLE_S = 0.25
+FIRST_RECHECK = timedelta(minutes=5)
+LAST_RECHECK = timedelta(days=14)
+"""An order or a diagnosis may be entered after the scan, so an open case is asked again."""
+AFTER_FAILURE = timedelta(seconds=5)
+NO_SYSTEM = (
+    "No patient is looked up, so no report reaches a chart, until `patient_id_system` is set."
+)
+
+log = logging.getLogger(__name__)
+
+
+def align_with_settings(site: Site) -> None:
+    """Looking up may have been turned on or off since the last start."""
+    settings = site.settings
+    if settings.fhir.url and settings.fhir.look_up and not settings.looks_up:
+        log.warning(NO_SYSTEM)
+    is_behind: ColumnElement[bool]
+    if settings.looks_up:
+        is_behind = (CaseRecord.match == Match.UNASKED) & CaseRecord.to_review
+    else:
+        is_behind = CaseRecord.match.in_((Match.PENDING, Match.CONFLICT))
+    with site.database.reading() as session:
+        behind = session.scalars(select(CaseRecord.id).where(is_behind)).all()
+    for case_id in behind:
+        with changing_case(site, case_id) as (_, case):
+            case.match = Match.UNASKED
+            case.look_up_at = None
+            ask_for_order(case, site)
+
+
+@dataclass(frozen=True)
+class OrderLookup:
+    """Asks about one due case at each step."""
+
+    site: Site
+    fhir: FhirClient
+
+    def step(self) -> float:
+        due = select(CaseRecord).where(CaseRecord.look_up_at <= now())
+        with self.site.database.reading() as session:
+            asked = session.scalar(due.order_by(CaseRecord.look_up_at.desc()).limit(1))
+        if asked is None:
+            return IDLE_S
+        with suppress(NotFoundError):  # Its only slide may have been moved meanwhile.
+            try:
+                self._record(asked, look_up(asked, self.fhir, self.site.settings))
+            except UnavailableError:
+                with changing_case(self.site, asked.id) as (_, case):  # It may fail for one alone.
+                    case.look_up_at = now() + AFTER_FAILURE
+                raise
+        return 0.0
+
+    def _record(self, asked: CaseRecord, order: Order) -> None:
+        with changing_case(self.site, asked.id) as (session, case):
+            if case.look_up_at != asked.look_up_at:
+                return
+            known = Match.MATCHED if order.patient or order.request else Match.UNKNOWN
+            case.match = Match.CONFLICT if order.problem else known
+            case.order = order
+            slides = slides_of(session, case.id)
+            for slide in (each for each in slides if each.state == State.QUEUED):
+                slide.job.urgent |= order.urgent
+                slide.job.due_at = now()
+            age = now() - case.arrived_at
+            is_open = not order.patient or any(s.status == ReportStatus.PRELIMINARY for s in slides)
+            is_due_again = is_open and age < LAST_RECHECK
+            case.look_up_at = now() + max(age, FIRST_RECHECK) if is_due_again else None

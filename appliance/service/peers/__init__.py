@@ -1,0 +1,1 @@
+"""Clients of the hospital's FHIR server and PACS."""

@@ -1,0 +1,1 @@
+"""Reading the store: the worklist, statistics and exports."""

@@ -1,0 +1,1 @@
+"""Start-up, the background loops, housekeeping and the self-test."""

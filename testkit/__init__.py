@@ -1,0 +1,1 @@
+"""What the tests and the long checks share: slides, peers, a browser and a running service."""
