@@ -8,7 +8,7 @@ import numpy as np
 
 from appliance.analysis.measuring import tls_level
 from appliance.analysis.revising import measured_again
-from appliance.analysis.tiling import Crew
+from appliance.analysis.tiling import TilePool
 from appliance.domain.choices import Histology
 from appliance.domain.corrections import Corrections
 from appliance.domain.feature_options import Family
@@ -46,7 +46,7 @@ class Predictors:
     def __init__(self, registry: Registry) -> None:
         self._loaded = {slot: Predictor.load(pack) for slot, pack in registry.predictors().items()}
 
-    def applied(self, result: Result, clinical: Clinical, crew: Crew) -> Result:
+    def applied(self, result: Result, clinical: Clinical, pool: TilePool) -> Result:
         """The result with all that depends on the clinical facts, which may come much later."""
         known = result.measurements if clinical.is_other_cancer else with_phenotype(result)
         measurements = given_facts(known, clinical)
@@ -54,7 +54,7 @@ class Predictors:
         subject = Subject(
             clinical, measurements, models, lambda: [result], bool(result.quality.hold)
         )
-        predictions, used = self.estimates(subject, crew)
+        predictions, used = self.estimates(subject, pool)
         return replace(
             result,
             clinical=clinical,
@@ -64,7 +64,7 @@ class Predictors:
         )
 
     def estimates(
-        self, subject: Subject, crew: Crew
+        self, subject: Subject, pool: TilePool
     ) -> tuple[dict[str, Prediction], list[ModelUsed]]:
         """Each estimate or the reason why there is none, and the predictors that were asked."""
         predictions: dict[str, Prediction] = {}
@@ -73,7 +73,7 @@ class Predictors:
         for endpoint in Endpoint:
             own = {h: predictor for (e, h), predictor in self._loaded.items() if e == endpoint}
             if predictor := own.get(histology) if histology else None:
-                predictions[endpoint.value] = _predict(predictor, subject, crew)
+                predictions[endpoint.value] = _predict(predictor, subject, pool)
                 used.append(predictor.used)
             elif own or endpoint in ALWAYS_REPORTED:
                 reason = _no_predictor(subject, own)
@@ -120,7 +120,7 @@ def _no_predictor(subject: Subject, others: Mapping[Histology, Predictor]) -> st
     return "No predictor is installed for this histology."
 
 
-def _predict(predictor: Predictor, subject: Subject, crew: Crew) -> Prediction:
+def _predict(predictor: Predictor, subject: Subject, pool: TilePool) -> Prediction:
     manifest = predictor.manifest
 
     def answer(value: float | None, reason: str | None = None) -> Prediction:
@@ -136,7 +136,7 @@ def _predict(predictor: Predictor, subject: Subject, crew: Crew) -> Prediction:
 
     if reason := _outside_domain(manifest, subject):
         return answer(None, reason)
-    values = _inputs(manifest, subject, crew)
+    values = _inputs(manifest, subject, pool)
     if reason := _out_of_range(manifest, values):
         return answer(None, reason)
     row = np.array([values[each.name] for each in manifest.inputs])
@@ -177,7 +177,7 @@ def _outside_domain(manifest: PredictorManifest, subject: Subject) -> str | None
     return None
 
 
-def _inputs(manifest: PredictorManifest, subject: Subject, crew: Crew) -> dict[str, float]:
+def _inputs(manifest: PredictorManifest, subject: Subject, pool: TilePool) -> dict[str, float]:
     stated = ((name, each.value) for name, each in subject.measurements.items())
     values = {name: value for name, value in stated if isinstance(value, int | float)}
     if features := [each.name for each in manifest.inputs if each.name not in CATALOGUE]:
@@ -186,7 +186,7 @@ def _inputs(manifest: PredictorManifest, subject: Subject, crew: Crew) -> dict[s
 
         families = {Family(name.split(".")[0]) for name in features}
         slides = [
-            each.numbers() | slide_features(each, families, manifest.feature_options, crew)
+            each.numbers() | slide_features(each, families, manifest.feature_options, pool)
             for each in subject.slides()
         ]
         values |= {n: value for n in features if (value := pooled(n, slides)) is not None}

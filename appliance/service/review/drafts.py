@@ -10,7 +10,7 @@ from cachetools import LRUCache
 
 from appliance.analysis.predicting import Predictors, Subject, given_facts, image_models
 from appliance.analysis.revising import revised
-from appliance.analysis.tiling import Crew
+from appliance.analysis.tiling import TilePool
 from appliance.domain.case import CaseResult, ListedSlide
 from appliance.domain.corrections import Corrections
 from appliance.domain.measurements import CATALOGUE, Absent, Measurement
@@ -135,7 +135,7 @@ class Drafts:
             return (self.result(each, each.corrections) for each in counted)
 
         subject = Subject(case.clinical, measurements, models, results)
-        predictions, used = self._predictors().estimates(subject, self._threads())
+        predictions, used = self._predictors().estimates(subject, self._pool())
         return CaseResult(
             id=case.id,
             identity=case.identity,
@@ -187,11 +187,11 @@ class Drafts:
     def _predictors(self) -> Predictors:
         return _loaded(Registry(self._site.settings.models), self._activated())
 
-    def _threads(self) -> Crew:
-        return Crew(self._site.settings.threads)
+    def _pool(self) -> TilePool:
+        return TilePool(self._site.settings.threads)
 
     def _estimated(self, result: Result, clinical: Clinical) -> Result:
-        return self._predictors().applied(result, clinical, self._threads())
+        return self._predictors().applied(result, clinical, self._pool())
 
 
 def _identified(info: SlideInfo, slide: SlideRecord) -> SlideInfo:
