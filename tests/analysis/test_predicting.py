@@ -16,6 +16,7 @@ from appliance.cohort.patients import Cohort
 from appliance.domain.choices import Histology, SpecimenType
 from appliance.domain.errors import InputError
 from appliance.domain.measurements import Absent, Measurement
+from appliance.domain.predictions import Interval, Validation
 from appliance.domain.slide import Clinical
 from appliance.domain.version import VersionInfo
 from appliance.inference.registry import Registry
@@ -92,7 +93,9 @@ def test_outside_its_domain_a_predictor_abstains_and_says_why(predict, clinical,
     assert all(each.value is None and reason in each.absent_reason for each in predictions.values())
 
 
-def test_a_predictor_at_chance_abstains(predict):
+def test_a_predictor_at_chance_abstains(predict, monkeypatch):
+    at_chance = Validation("AUC", Interval(0.56, 0.5, 0.62), 400, "cross-validated")
+    monkeypatch.setattr(Validation, "beats_chance", at_chance.beats_chance)
     assert "no better than chance" in predict(LUSC).predictions["pdl1"].absent_reason
 
 

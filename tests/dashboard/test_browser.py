@@ -187,7 +187,7 @@ def test_a_lobectomy_is_signed_amended_and_withdrawn_on_its_page(tmp_path, page,
         page.get_by_label("Patient id").fill("PA")
         page.get_by_label("Accession").fill("SA")
         button(page, "Assign the slide").click()
-        expect(page.get_by_text("Alpha, Ann")).to_be_visible()
+        expect(page.locator(".ll-siblings")).to_be_visible()
         page.get_by_role("button", name="Case").click()
         expect(page.get_by_text("The case has changed since it was signed")).to_be_visible()
         expect(button(page, "Amend")).to_be_enabled()
@@ -205,6 +205,7 @@ def test_a_lobectomy_is_signed_amended_and_withdrawn_on_its_page(tmp_path, page,
                 page.goto(f"{service.address}/case?{query}")
             else:
                 sign_in(page, service, "viewer", f"/case?{query}")
+            expect(page.locator(".ll-siblings, .ll-slides")).to_be_visible()
             page.get_by_role("tab", name="Estimates").click()
             expect(page.get_by_text("No signer has released it.")).to_have_count(2)
         assert "ERROR" not in service.log.read_text()

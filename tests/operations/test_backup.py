@@ -81,7 +81,7 @@ def test_the_commands_keep_unanalysed_slides_tokens_and_the_sites_models(
     (spool := lab.service.reception.spool()).write((tmp_path / "sent").read_bytes())
     lab.service.reception.keep(spool, "scanner")
     headers, registry = lab.client("viewer").headers, Registry(site_models)
-    registry.activate(registry.find("tls"))
+    registry.activate(registry.find("cells"))
     run("backup", file, "--data", lab.site.layout.root)
     history = registry.history()
     registry.roll_back()

@@ -18,6 +18,7 @@ from appliance.analysis.close_ups import with_close_ups
 from appliance.domain.maps import MAP_UM
 from appliance.domain.version import ReportStatus, VersionInfo
 from appliance.reports.dicom.objects import write_objects, write_withdrawal
+from appliance.reports.dicom.structured import NOT_ATTEMPTED
 from appliance.reports.folder import write_result
 from appliance.slides.opening import open_slide
 from testkit.dicom_forms import changed, level, save
@@ -75,7 +76,9 @@ def test_the_report_has_the_numbers_and_no_zero_for_what_is_absent(written):
     (whole,) = content.get_image_measurement_groups()
     stated = {each.name.value.replace("-", "_"): each.value for each in whole.get_measurements()}
     assert stated == pytest.approx(result.numbers())
-    assert "til_density" not in stated
+    coded = {e.name.value.replace("-", "_"): e.value for e in whole.get_qualitative_evaluations()}
+    absent = {name for name, each in result.measurements.items() if each.value is None}
+    assert {name for name, code in coded.items() if code == NOT_ATTEMPTED} == absent != set()
     assert len(content.get_planar_roi_measurement_groups()) == len(result.tls)
 
 

@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 from pydicom import dcmread
+from sqlalchemy import MetaData
 
 from appliance.domain.regions import RegionKind
 from appliance.domain.settings import load_settings
@@ -15,7 +16,8 @@ from appliance.results.files import read_result
 from appliance.service.errors import ConflictError
 from appliance.service.review import queue_actions
 from appliance.service.store import counters
-from appliance.service.store.backup import restore
+from appliance.service.store.backup import _copy_rows, restore
+from appliance.service.store.database import Database, database_url, sqlite_url
 from appliance.service.store.files import files_of
 from appliance.service.store.lifecycle import State
 from testkit.command import run
@@ -46,12 +48,23 @@ def query(data, statement):
         return store.execute(statement).fetchall()
 
 
-@pytest.fixture(params=["folder", "backup", "backup into PostgreSQL"])
+def copy_as_released(data, settings):
+    """The stored rows, into the tables that their release made in PostgreSQL."""
+    old = Database(sqlite_url(data / "state" / "store.sqlite"))
+    with old, Database(database_url(settings)) as new:
+        (tables := MetaData()).reflect(old.engine)
+        with old.reading() as source, new.migrate(old.revision()).writing() as target:
+            _copy_rows(tables, source, target)
+
+
+@pytest.fixture(params=["folder", "folder on PostgreSQL", "backup", "backup into PostgreSQL"])
 def open_old(request, tmp_path, open_lab):
     given = {"data": unpack("0.3.0", tmp_path)}
     if "PostgreSQL" in request.param:
         given["database"] = request.getfixturevalue("postgres").new_database()
-    if request.param != "folder":
+    if request.param == "folder on PostgreSQL":
+        copy_as_released(given["data"], load_settings(**given))
+    elif request.param != "folder":
         given["data"] = tmp_path / "restored"
         restore(load_settings(**given), tmp_path / "backup.zip")
     return lambda **settings: open_lab(**given, **settings)
