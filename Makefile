@@ -5,7 +5,7 @@ PUBLIC_DATA ?= ../shared/data
 ATLAS_SLIDES ?= ../atlas
 export PUBLIC_DATA ATLAS_SLIDES
 
-.PHONY: demo test lint whole-slides accuracy repeatability workbench benchmark benchmark-service check-install \
+.PHONY: demo test test-quick lint whole-slides accuracy repeatability workbench benchmark benchmark-service check-install \
 	dossier fault-run check-image check-chart \
 	models cells-model tls-model predictors
 
@@ -14,6 +14,9 @@ demo: .venv/base
 
 test: .venv/dev
 	$(BIN)/pytest
+
+test-quick: .venv/dev
+	$(BIN)/pytest -m quick
 
 lint: .venv/dev
 	$(BIN)/ruff check .

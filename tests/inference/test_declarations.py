@@ -15,7 +15,7 @@ from appliance.inference.manifests import Task
 from appliance.inference.network import Network
 from appliance.inference.packs import MANIFEST, open_pack
 from appliance.inference.registry import SHIPPED, Registry
-from tests.needs import program, require
+from testkit.needs import program, require
 
 RELEASE_WITH_FORMAT_1 = "3ae1a89"
 
