@@ -41,7 +41,7 @@ NEVER_TESTED = (
     "Lung resections: the large slides are mosaics, and serve for timing alone.",
     "TLS outlined by pathologists: the reference outlines are model-labelled, and none is in lung.",
     "Outcomes measured through this detector: the predictors rest on other groups' measurements.",
-    "Any GPU.",
+    "Any GPU: its arithmetic and its tiling were run on a CPU.",
 )
 OUTPUT, STATUS = "output.txt", "status.txt"
 

@@ -10,7 +10,7 @@ from appliance.training.tls.examples import load_examples
 from appliance.training.tls.recipe import train_tls
 from validation.labelled import outlined_slides
 
-STEPS, VERSION = 3000, "4.0.0"
+STEPS, VERSION = 3600, "4.0.0"
 ATLAS = TrainingData(credit="Pathology Atlas, Balci; model-labelled outlines", terms="MIT")
 
 

@@ -51,14 +51,14 @@ def cells(
     unlabelled: Annotated[
         Path | None,
         typer.Option(
-            exists=True, file_okay=False, help="Images on which a larger network teaches this one."
+            exists=True, file_okay=False, help="Images that steady the counts; they need no labels."
         ),
     ] = None,
     annotations: Annotated[
         Path | None, typer.Option(help="A table of slides with tissue outlined in QuPath.")
     ] = None,
     slides: SlidesOption = None,
-    steps: Steps = 12_000,
+    steps: Steps = 20_000,
     seed: Seed = 0,
     version: VersionOption = "",
     checkpoint: Checkpoint = None,

@@ -19,7 +19,7 @@ from appliance.domain.progress import Progress, no_progress
 Drawn = TypeVar("Drawn")
 
 CHECKPOINT_EVERY = 500
-PRETRAINED_RATE = 0.04
+PRETRAINED_RATE = 0.3
 """The learning rate of weights that were fitted elsewhere, relative to the others'."""
 
 

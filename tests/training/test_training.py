@@ -18,7 +18,7 @@ from appliance.inference.network import CPU, open_session
 from appliance.inference.packs import open_pack
 from appliance.training.cells.batches import Batches
 from appliance.training.cells.classes import NucleusLabel, TissueLabel
-from appliance.training.cells.fit import fit_network
+from appliance.training.cells.fit import _mirrored, fit_network
 from appliance.training.cells.frozen import FrozenCellNetwork, FrozenContextNetwork
 from appliance.training.cells.labels import (
     LabelledImage,
@@ -27,8 +27,8 @@ from appliance.training.cells.labels import (
     load_images,
     load_unlabelled,
 )
-from appliance.training.cells.loss import _moved_back
-from appliance.training.cells.network import TYPICAL_RADIUS_PX, Answer, CellNetwork
+from appliance.training.cells.loss import Observed, _moved_back
+from appliance.training.cells.network import TYPICAL_RADIUS_PX, Answer, CellNetwork, sample
 from appliance.training.cells.peaks import find_nuclei
 from appliance.training.cells.recipe import OUTPUTS
 from appliance.training.freeze import export
@@ -40,7 +40,8 @@ from testkit.command import run
 
 @pytest.fixture(autouse=True)
 def _small_crops(monkeypatch):
-    monkeypatch.setattr("appliance.training.cells.batches.CROP_PX", 192)
+    monkeypatch.setattr("appliance.training.cells.fit.CROP_PX", 128)
+    monkeypatch.setattr("appliance.training.cells.fit.WIDE_CROP_PX", 256)
 
 
 @pytest.fixture(scope="module")
@@ -81,15 +82,22 @@ def test_a_sites_labels_give_a_cell_pack_that_can_be_scored_and_activated(
     assert str(tmp_path.parent).encode() not in (tmp_path / "pack" / "cells.onnx").read_bytes()
 
 
-def test_a_teacher_instructs_the_network_on_unlabelled_images(labels, tmp_path, monkeypatch):
-    """The teacher starts from random weights, so that the test downloads nothing."""
-    monkeypatch.setattr("appliance.training.dinov2.Dinov2.load_published", lambda _: None)
+def test_every_stage_runs_with_unlabelled_images_and_keeps_a_checkpoint(labels, tmp_path):
     images = [*load_images([labels], ["train"])[:1], *load_unlabelled(labels)[:1]]
-    torch.manual_seed(0)
-    before, after = CellNetwork(), fit_network(images, Schedule(3, 0, tmp_path / "run.pt"))
-    assert not torch.equal(before.context.logits.weight, after.context.logits.weight)
-    assert all(value.isfinite().all() for value in after.state_dict().values())
-    assert {path.name for path in tmp_path.iterdir()} == {"run.pt", "run.teacher.pt"}
+    fitted = fit_network(images, Schedule(3, 0, tmp_path / "run.pt")).state_dict()
+    assert all(value.isfinite().all() for value in fitted.values())
+    steadied = torch.load(tmp_path / "run.steady.pt")["network"]
+    changed = {name for name in fitted if not torch.equal(fitted[name], steadied[name])}
+    assert {name.split(".")[0] for name in changed} == {"context"}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_mirrored_evidence_keeps_its_labels_and_its_nuclei(seed):
+    plane, shares = torch.arange(16.0).reshape(4, 4), torch.tensor([[0.375, 0.125]])
+    crop = Observed(plane[None], plane, shares, None, None, shares, None, None)
+    mirrored = _mirrored(crop, np.random.default_rng(seed))
+    assert torch.equal(mirrored.evidence[0], mirrored.tissue_label)
+    assert sample(mirrored.evidence[None], mirrored.marked_shares[None]).item() == 1
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -105,7 +113,7 @@ def test_labels_stay_on_their_pixels_in_any_crop(seed, monkeypatch):
     rgb[filled(shapely.buffer(shapely.points(xy + 0.5), 5), rgb.shape, 1)] = (30, 20, 60)
     nuclei = Nuclei(xy, np.full(len(xy), NucleusLabel.LYMPHOCYTE))
     image = LabelledImage(rgb, STANDARD, "site", nuclei, tissue)
-    batch = Batches([image], 4).draw(np.random.default_rng(seed))
+    batch = Batches([image], 4, 192).draw(np.random.default_rng(seed))
     for red, places, marked, centres, grid in zip(
         batch.plain[..., 0],
         batch.xy,
@@ -128,7 +136,7 @@ def test_a_moved_view_is_compared_with_its_crop_place_by_place(x, y):
         return (steps - x) + 3 * (steps - y)[:, None]
 
     centres, tissue = (torch.stack([ramp(n, 0, 0), ramp(n, x, y)]) for n in (2, 16))
-    moved = _moved_back(Answer(centres, [], tissue[:, None], None), x, y)
+    moved = _moved_back(Answer(centres, [], tissue[:, None], None, None), x, y)
     torch.testing.assert_close(*moved.centres[:, 4:-4, 4:-4])
     torch.testing.assert_close(*moved.tissue[:, 0, 1:-1, 1:-1])
 

@@ -37,8 +37,8 @@ from appliance.slides.synthetic.writing import write_series
 
 DRAWN_TOLERANCE = 0.15
 """The networks learnt from real tissue, so they read a drawing only roughly."""
-DEVICE_TOLERANCE = 0.05
-"""A CPU runs 8-bit weights, and a GPU 32-bit ones."""
+DEVICE_TOLERANCE = 0.03
+"""Both run one graph, and differ only in rounding."""
 VERSIONS_CHECKED = 1000
 
 

@@ -28,9 +28,7 @@ from appliance.training.augment import (
 from appliance.training.cells.labels import LabelledImage, Nuclei
 from appliance.training.cells.network import CENTRE_SIGMA_PX, CENTRE_STRIDE, COARSEST_STRIDE
 
-CROP_PX = 512
-"""256 µm, so that the context network has surroundings to learn from."""
-MOST_NUCLEI = 512
+MOST_NUCLEI = 240
 SMALL_CELLED_SHARE, SMALL_CELLED_ZOOMS = 0.12, (0.62, 0.85)
 """Shrunken crops stand in for basaloid and small-celled tumours, of which there are few labels."""
 SEAM_SHARE = 0.15
@@ -64,8 +62,8 @@ class _Crop(NamedTuple):
 class Batches:
     """Draws crops so that each source has its share, and larger images more of that."""
 
-    def __init__(self, images: Sequence[LabelledImage], crops: int) -> None:
-        self._images, self._crops = images, crops
+    def __init__(self, images: Sequence[LabelledImage], crops: int, side_px: int) -> None:
+        self._images, self._crops, self._side = images, crops, side_px
         totals = Counter[str]()
         for image in images:
             totals[image.source_name] += image.scanned.size
@@ -76,26 +74,26 @@ class Batches:
 
     def draw(self, random: Generator) -> Batch:
         chosen = random.choice(len(self._images), self._crops, p=self._chances)
-        crops = [_crop(self._images[index], random) for index in chosen]
+        crops = [_crop(self._images[index], self._side, random) for index in chosen]
         rows = [_finished(crop, crops[place - 1], random) for place, crop in enumerate(crops)]
         return Batch(*(torch.from_numpy(np.stack(column)) for column in zip(*rows, strict=True)))
 
 
-def _crop(image: LabelledImage, random: Generator) -> _Crop:
+def _crop(image: LabelledImage, side: int, random: Generator) -> _Crop:
     size, nuclei = np.array(image.scanned.shape[1::-1]), image.nuclei or Nuclei()
-    margin = np.minimum(0.4 * CROP_PX, 0.45 * size)
+    margin = np.minimum(0.4 * side, 0.45 * size)
     zoom = random.uniform(*SMALL_CELLED_ZOOMS) if random.random() < SMALL_CELLED_SHARE else 1
-    view = random_view(random, random.uniform(margin, size - margin), CROP_PX, 0.15, zoom)
+    view = random_view(random, random.uniform(margin, size - margin), side, 0.15, zoom)
     # Analysis puts glass beyond an image, but a mirror image wastes less of the crop.
     beyond = cv2.BORDER_CONSTANT if random.random() < 0.25 else cv2.BORDER_REFLECT
     rgb = cv2.warpAffine(
-        image.scanned, view, (CROP_PX,) * 2, None, cv2.INTER_LINEAR, beyond, (BLANK,) * 3
+        image.scanned, view, (side,) * 2, None, cv2.INTER_LINEAR, beyond, (BLANK,) * 3
     )
     tissue = np.zeros((1, 1), np.uint8) if image.tissue is None else image.tissue
     xy = nuclei.xy @ view[:, :2].T + view[:, 2] + 0.5
-    rows = np.flatnonzero(((xy >= 0) & (xy < CROP_PX)).all(axis=1))
+    rows = np.flatnonzero(((xy >= 0) & (xy < side)).all(axis=1))
     inside = np.full(size[::-1], image.nuclei is not None, np.uint8)
-    known = _on_grid(inside, view, CENTRE_STRIDE, cv2.BORDER_CONSTANT)
+    known = _on_grid(inside, view, side, CENTRE_STRIDE, cv2.BORDER_CONSTANT)
     if (reach := image.source.labelled_within_px) is not None:
         near = np.zeros_like(known)
         for point in (xy[rows] / CENTRE_STRIDE).astype(int).tolist() if reach else ():
@@ -103,28 +101,27 @@ def _crop(image: LabelledImage, random: Generator) -> _Crop:
         known &= near
     return _Crop(
         image.colour.corrected(np.asarray(rgb, np.uint8)),
-        _on_grid(tissue, view, COARSEST_STRIDE, beyond),
+        _on_grid(tissue, view, side, COARSEST_STRIDE, beyond),
         cv2.erode(known, np.ones((3, 3), np.uint8)) > 0 if reach is None else known > 0,
         np.column_stack([xy[rows], nuclei.label[rows], nuclei.radii(rows, view[:, :2])]),
     )
 
 
 def _on_grid(
-    plane: NDArray[np.uint8], view: NDArray[np.float64], stride: int, beyond: int
+    plane: NDArray[np.uint8], view: NDArray[np.float64], side: int, stride: int, beyond: int
 ) -> NDArray[np.uint8]:
     """A plane of the image, sampled at the middle of each square of the crop."""
     coarse = np.column_stack([view[:, :2], view[:, 2] - (stride - 1) / 2]) / stride
-    sampled = cv2.warpAffine(
-        plane, coarse, (CROP_PX // stride,) * 2, None, cv2.INTER_NEAREST, beyond
-    )
+    sampled = cv2.warpAffine(plane, coarse, (side // stride,) * 2, None, cv2.INTER_NEAREST, beyond)
     return np.asarray(sampled, np.uint8)
 
 
 def _finished(crop: _Crop, other: _Crop, random: Generator) -> tuple[NDArray[np.generic], ...]:
     """One crop's share of each field of `Batch`."""
+    side = len(crop.rgb)
     if random.random() < SEAM_SHARE:
         other = other._replace(rgb=tinted_like(other.rgb, crop.rgb))
-        crop = _joined(crop, other, smooth_noise(random, CROP_PX, CROP_PX // 2) > 0.3)
+        crop = _joined(crop, other, smooth_noise(random, side, side // 2) > 0.3)
     elif random.random() < SOOTY_SHARE:
         rgb, hidden = sooted(crop.rgb, random)
         crop = crop._replace(rgb=rgb, nuclei=crop.nuclei[~_holds(hidden, crop.nuclei)])
@@ -142,7 +139,7 @@ def _finished(crop: _Crop, other: _Crop, random: Generator) -> tuple[NDArray[np.
         changed,
         is_tissue | (random.random() < UNMASKED_SHARE),
         crop.tissue_label * is_tissue,
-        _centre_map(crop.nuclei[:, :2]),
+        _centre_map(crop.nuclei[:, :2], side // CENTRE_STRIDE),
         crop.centres_known,
         nuclei[:, :2] + random.normal(0, 0.7, (MOST_NUCLEI, 2)).astype(np.float32),
         nuclei[:, 2].astype(np.int64),
@@ -169,9 +166,9 @@ def _holds(mask: Mask, nuclei: NDArray[np.float64]) -> Mask:
     return held
 
 
-def _centre_map(xy: NDArray[np.float64]) -> NDArray[np.float32]:
+def _centre_map(xy: NDArray[np.float64], side: int) -> NDArray[np.float32]:
     """A bell of height 1 on each nucleus."""
-    side, steps = CROP_PX // CENTRE_STRIDE, np.arange(-5, 6)
+    steps = np.arange(-5, 6)
     cells = ((xy / CENTRE_STRIDE).astype(np.intp)[..., None] + steps).clip(0, side - 1)
     bells = np.exp(-0.5 * (((cells + 0.5) * CENTRE_STRIDE - xy[..., None]) / CENTRE_SIGMA_PX) ** 2)
     index = cells[:, 1, :, None] * side + cells[:, 0, None, :]

@@ -1,64 +1,125 @@
-"""Fit the cell network's weights: to the labels alone, or also to a teacher that was."""
+"""The three stages that fit the cell network: to the labels, to steady it, and its context."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Iterable, Sequence
 from functools import partial
 
+import numpy as np
 import torch
+from numpy.random import Generator
+from torch import Tensor
 
 from appliance.domain.progress import Progress, no_progress
 from appliance.training.cells.batches import Batches
 from appliance.training.cells.labels import LabelledImage
-from appliance.training.cells.loss import CellLoss
+from appliance.training.cells.loss import CellLoss, Observed
 from appliance.training.cells.network import CellNetwork
-from appliance.training.cells.teacher import Teacher
-from appliance.training.loop import Schedule, optimise, training_device
+from appliance.training.layers import fold_norms
+from appliance.training.loop import Schedule, half_precision, optimise, training_device
 
-LEARNING_RATE, TEACHER_RATE = 4e-3, 2e-3
-TEACHER_STEPS = 0.35
-"""For each step of the network that it teaches."""
-CROPS_ON_GPU, CROPS_ON_CPU = 16, 6
+LEARNING_RATE, STEADYING_RATE, CONTEXT_RATE = 2.5e-3, 3e-4, 1e-3
+STEADYING_STEPS, CONTEXT_STEPS = 0.11, 0.08
+"""For each step of the first stage."""
+CROP_PX, CROPS, STEADYING_CROPS = 320, 10, 6
+WIDE_CROP_PX, WIDE_CROPS = 768, 24
+"""A context network that has seen only small crops misjudges a place with tissue all around."""
+OBSERVED_AT_ONCE = 3
 
 
 def fit_network(
     images: Sequence[LabelledImage], schedule: Schedule, progress: Progress = no_progress
 ) -> CellNetwork:
-    """With a teacher where some images are unlabelled, since only it can make use of those."""
     torch.manual_seed(schedule.seed)
     network = CellNetwork()
-    if all(image.is_labelled for image in images):
-        loss = CellLoss(network, training_device())
-        optimise(
-            network, _batches(images).draw, loss.from_labels, schedule, LEARNING_RATE, progress
-        )
-    else:
-        teacher = fit_teacher(images, schedule.stage("teacher", TEACHER_STEPS), progress)
-        distil(teacher, network, images, schedule, progress)
+    fit_labels(network, images, schedule, progress)
+    steady(network, images, schedule.stage("steady", STEADYING_STEPS), progress)
+    widening = schedule.stage("context", CONTEXT_STEPS)
+    fit_context(network, observe(network, images, widening, progress), widening, progress)
     return network
 
 
-def fit_teacher(
-    images: Sequence[LabelledImage], schedule: Schedule, progress: Progress = no_progress
-) -> Teacher:
-    torch.manual_seed(schedule.seed)
-    teacher, batches = Teacher(), _batches([image for image in images if image.is_labelled])
-    teacher.encoder.load_published()
-    loss, pretrained = CellLoss(teacher, training_device()), teacher.encoder.parameters()
-    optimise(teacher, batches.draw, loss.from_labels, schedule, TEACHER_RATE, progress, pretrained)
-    return teacher
-
-
-def distil(
-    teacher: Teacher,
+def fit_labels(
     network: CellNetwork,
     images: Sequence[LabelledImage],
     schedule: Schedule,
     progress: Progress = no_progress,
-    learning_rate: float = LEARNING_RATE,
+    pretrained: Iterable[Tensor] = (),
 ) -> None:
-    teacher.to(training_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
+    batches = Batches([image for image in images if image.is_labelled], CROPS, CROP_PX)
+    loss = CellLoss(network, training_device()).from_labels
+    optimise(network, batches.draw, loss, schedule, LEARNING_RATE, progress, pretrained)
+
+
+def steady(
+    network: CellNetwork,
+    images: Sequence[LabelledImage],
+    schedule: Schedule,
+    progress: Progress = no_progress,
+) -> None:
+    """Fit it on, to answer alike however a crop is stained, compressed or shifted.
+
+    A copy of the network as it stands is the teacher, so unlabelled images serve too.
+    """
+    fold_norms(network)
+    teacher = copy.deepcopy(network).to(training_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
     loss = partial(CellLoss(network, training_device()).from_teacher, teacher)
-    optimise(network, _batches(images).draw, loss, schedule, learning_rate, progress)
+    batches = Batches(images, STEADYING_CROPS, CROP_PX)
+    optimise(network, batches.draw, loss, schedule, STEADYING_RATE, progress)
 
 
-def _batches(images: Sequence[LabelledImage]) -> Batches:
-    return Batches(images, CROPS_ON_GPU if training_device().type == "cuda" else CROPS_ON_CPU)
+def observe(
+    network: CellNetwork,
+    images: Sequence[LabelledImage],
+    schedule: Schedule,
+    progress: Progress = no_progress,
+) -> list[Observed]:
+    """The evidence of wide crops, about one and a half for each step that is to be taken."""
+    device, count = training_device(), schedule.steps // 2 + 1
+    network.to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+    batches = Batches([i for i in images if i.is_labelled], OBSERVED_AT_ONCE, WIDE_CROP_PX)
+    loss, observed = CellLoss(network, device), list[Observed]()
+    for number in range(count):
+        with half_precision(device):
+            seen = loss.observe(batches.draw(np.random.default_rng((schedule.seed, count, number))))
+        observed += [Observed(*crop) for crop in zip(*(part.cpu() for part in seen), strict=True)]
+        progress("Reading wide crops", number + 1, count)
+    return observed
+
+
+def fit_context(
+    network: CellNetwork,
+    observed: Sequence[Observed],
+    schedule: Schedule,
+    progress: Progress = no_progress,
+    learning_rate: float = CONTEXT_RATE,
+) -> None:
+    """Fit the context network alone, which is a hundred times cheaper than with the pixels."""
+    device = training_device()
+    loss = CellLoss(network, device)
+
+    def draw(random: Generator) -> Observed:
+        crops = [
+            _mirrored(observed[n], random) for n in random.integers(len(observed), size=WIDE_CROPS)
+        ]
+        return Observed(*map(torch.stack, zip(*crops, strict=True)))
+
+    def on_device(seen: Observed) -> Tensor:
+        return loss.from_context(Observed(*(part.to(device) for part in seen)))
+
+    optimise(network.context, draw, on_device, schedule, learning_rate, progress)
+    network.to("cpu", memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+
+
+def _mirrored(crop: Observed, random: Generator) -> Observed:
+    """One of the eight ways to lay a square down."""
+    planes, points = [crop.evidence, crop.tissue_label], [crop.marked_shares, crop.peak_shares]
+    for _ in range(2):
+        if random.random() < 0.5:
+            planes = [plane.flip(-1) for plane in planes]
+            points = [torch.stack([1 - xy[:, 0], xy[:, 1]], dim=1) for xy in points]
+        planes, points = [plane.mT for plane in planes], [xy.flip(1) for xy in points]
+    if random.random() < 0.5:
+        planes, points = [plane.mT for plane in planes], [xy.flip(1) for xy in points]
+    return crop._replace(
+        evidence=planes[0], tissue_label=planes[1], marked_shares=points[0], peak_shares=points[1]
+    )

@@ -1,4 +1,6 @@
-"""What the cell network is taught: the labels, a teacher's answers, and to agree with itself."""
+"""What the cell network is taught: the labels, and to give a crop and its copy one answer."""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,7 +21,7 @@ from appliance.training.cells.network import (
     COARSEST_STRIDE,
     TYPICAL_RADIUS_PX,
     Answer,
-    CellModel,
+    CellNetwork,
     sample,
 )
 from appliance.training.cells.peaks import highest_nearby
@@ -33,13 +35,26 @@ LYMPHOID_WEIGHT = 3.0
 MISLABELLED = 0.005
 """The least likelihood of any class, so that one wrong label cannot outweigh many right ones."""
 TEACHER_WEIGHT, AGREEMENT_WEIGHT, DRIFT_WEIGHT = 1.5, 2.0, 1.0
-PEAKS, FAINTEST_PEAK = 512, 0.2
+PEAKS, FAINTEST_PEAK = 160, 0.2
+
+
+class Observed(NamedTuple):
+    """All that the context network needs of some crops, so that it can be fitted without pixels."""
+
+    evidence: Tensor
+    tissue_label: Tensor
+    marked_shares: Tensor
+    marked_logits: Tensor
+    nucleus_label: Tensor
+    peak_shares: Tensor
+    peak_logits: Tensor
+    is_unlabelled_peak: Tensor
 
 
 class CellLoss:
     """The losses of one network, on the device that it trains on."""
 
-    def __init__(self, network: CellModel, device: torch.device) -> None:
+    def __init__(self, network: CellNetwork, device: torch.device) -> None:
         self._network, self._device = network, device
         self._of_nucleus, self._of_tissue, self._of_place = (
             torch.from_numpy(table).to(device)
@@ -50,23 +65,42 @@ class CellLoss:
 
     def from_labels(self, batch: Batch) -> Tensor:
         """Against the labels, and against its place for a nucleus that has none."""
-        batch, third = self._moved(batch), len(batch.plain) // 3
-        answer = self._network(
-            torch.cat([batch.plain[:third], batch.changed[third:]]), batch.is_tissue
-        )
-        xy, peak = _peaks(answer.centres.detach())
-        logits = self._network.describe(answer, xy)[0]
-        shares = xy / batch.plain.shape[1]
-        expected = sample(answer.tissue.detach().softmax(dim=1), shares) @ self._of_place
-        is_lymphoid = sample((batch.tissue_label == TissueLabel.LYMPHOID)[:, None], shares) > 0.5
-        misfit = _misfit(logits, torch.where(is_lymphoid, self._of_lymphoid, expected))
-        doubtful = self._til_odds(logits.detach()).sigmoid() < PLAIN_TIL
-        unlabelled = batch.centres_known.float().mean(dim=(1, 2))[:, None] < 0.2
-        weight = torch.where(is_lymphoid[..., 0], LYMPHOID_WEIGHT, doubtful)
-        by_place = _per_crop(misfit * weight, (peak > 0) & unlabelled)
-        return self._labelled(answer, batch) + PLACE_WEIGHT * by_place
+        batch, answer = self._answered(batch)
+        xy, is_unlabelled = _unlabelled_peaks(answer, batch)
+        logits, shares = self._network.describe(answer, xy)[0], xy / batch.plain.shape[1]
+        by_place = self._by_place(answer.tissue, batch.tissue_label, shares, logits, is_unlabelled)
+        return self._labelled(answer, batch) + by_place
 
-    def from_teacher(self, teacher: CellModel, batch: Batch) -> Tensor:
+    @torch.no_grad()
+    def observe(self, batch: Batch) -> Observed:
+        batch, answer = self._answered(batch)
+        alone = answer._replace(cell_priors=torch.zeros_like(answer.cell_priors))
+        (xy, is_unlabelled), side_px = _unlabelled_peaks(answer, batch), batch.plain.shape[1]
+        return Observed(
+            answer.evidence.half(),
+            batch.tissue_label,
+            batch.xy / side_px,
+            self._network.describe(alone, batch.xy)[0],
+            batch.nucleus_label,
+            xy / side_px,
+            self._network.describe(alone, xy)[0],
+            is_unlabelled,
+        )
+
+    def from_context(self, seen: Observed) -> Tensor:
+        """The part of `from_labels` that depends on the context network."""
+        tissue, priors = self._network.context(seen.evidence.float())
+        marked = seen.marked_logits + sample(priors, seen.marked_shares)
+        peaks = seen.peak_logits + sample(priors, seen.peak_shares)
+        return (
+            self._kinds(marked, seen.nucleus_label)
+            + self._tissue(tissue, seen.tissue_label)
+            + self._by_place(
+                tissue, seen.tissue_label, seen.peak_shares, peaks, seen.is_unlabelled_peak
+            )
+        )
+
+    def from_teacher(self, teacher: CellNetwork, batch: Batch) -> Tensor:
         """Of both views against the labels, against the teacher's answer, and against each other.
 
         The changed view is also moved against the network's strides, and its answer moved back.
@@ -118,6 +152,12 @@ class CellLoss:
     def _moved(self, batch: Batch) -> Batch:
         return Batch(*(part.to(self._device, non_blocking=True) for part in batch))
 
+    def _answered(self, batch: Batch) -> tuple[Batch, Answer]:
+        """A third of the crops are seen plain, and the rest changed."""
+        batch, third = self._moved(batch), len(batch.plain) // 3
+        rgb = torch.cat([batch.plain[:third], batch.changed[third:]])
+        return batch, self._network(rgb, batch.is_tissue)
+
     def _labelled(self, answer: Answer, batch: Batch) -> Tensor:
         errors = functional.binary_cross_entropy_with_logits(
             answer.centres, batch.centres, reduction="none"
@@ -126,22 +166,38 @@ class CellLoss:
             batch.centres_known.sum() + errors[0].numel()
         )
         logits, log_radii = self._network.describe(answer, batch.xy)
-        kinds = _per_crop(
-            _misfit(logits, self._of_nucleus[batch.nucleus_label]), batch.nucleus_label > 0
-        )
+        kinds = self._kinds(logits, batch.nucleus_label)
         drawn = batch.radii > 0
         errors = (log_radii - (batch.radii.clamp(min=1) / TYPICAL_RADIUS_PX).log()).abs()
         outlines = (errors * drawn).sum() / (drawn.sum() + 1000)
-        return CENTRE_WEIGHT * centres + 2 * kinds + outlines + self._tissue(answer, batch)
+        return (
+            CENTRE_WEIGHT * centres
+            + kinds
+            + outlines
+            + self._tissue(answer.tissue, batch.tissue_label)
+        )
 
-    def _tissue(self, answer: Answer, batch: Batch) -> Tensor:
+    def _kinds(self, logits: Tensor, label: Tensor) -> Tensor:
+        return 2 * _per_crop(_misfit(logits, self._of_nucleus[label]), label > 0)
+
+    def _by_place(
+        self, tissue: Tensor, tissue_label: Tensor, shares: Tensor, logits: Tensor, counts: Tensor
+    ) -> Tensor:
+        expected = sample(tissue.detach().softmax(dim=1), shares) @ self._of_place
+        is_lymphoid = sample((tissue_label == TissueLabel.LYMPHOID)[:, None], shares) > 0.5
+        misfit = _misfit(logits, torch.where(is_lymphoid, self._of_lymphoid, expected))
+        doubtful = self._til_odds(logits.detach()).sigmoid() < PLAIN_TIL
+        weight = torch.where(is_lymphoid[..., 0], LYMPHOID_WEIGHT, doubtful)
+        return PLACE_WEIGHT * _per_crop(misfit * weight, counts)
+
+    def _tissue(self, tissue: Tensor, label: Tensor) -> Tensor:
         """A few labelled points in a crop weigh nearly as much as a mask that covers it."""
-        label = batch.tissue_label.long().flatten(1)
+        label = label.long().flatten(1)
         pixels = label.new_zeros(len(label), len(TissueLabel)).scatter_add(
             1, label, torch.ones_like(label)
         )
         weight = (label > 0) * (pixels.gather(1, label) + 3) ** -0.75
-        misfit = _misfit(answer.tissue.flatten(2).mT, self._of_tissue[label])
+        misfit = _misfit(tissue.flatten(2).mT, self._of_tissue[label])
         return (misfit * weight).sum() / (weight.sum() + 1)
 
     def _til_odds(self, logits: Tensor) -> Tensor:
@@ -166,6 +222,12 @@ def _peaks(centres: Tensor) -> tuple[Tensor, Tensor]:
     peak, index = chances.topk(PEAKS, sorted=False)
     xy = torch.stack([index % centres.shape[2], index // centres.shape[2]], dim=2)
     return (xy + 0.5) * CENTRE_STRIDE, peak * (peak > FAINTEST_PEAK)
+
+
+def _unlabelled_peaks(answer: Answer, batch: Batch) -> tuple[Tensor, Tensor]:
+    """The peaks, and which of them lie in a crop whose nuclei are not all marked."""
+    xy, peak = _peaks(answer.centres.detach())
+    return xy, (peak > 0) & (batch.centres_known.float().mean(dim=(1, 2))[:, None] < 0.2)
 
 
 def _moved_back(answer: Answer, x: int, y: int) -> Answer:

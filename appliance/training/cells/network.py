@@ -19,6 +19,7 @@ CENTRE_STRIDE = 2
 CENTRE_SIGMA_PX = 2.8
 """Wide enough to forgive where a person clicked, narrow enough to part touching lymphocytes."""
 COARSEST_STRIDE = 16
+WIDTHS = (32, 64, 96)
 STRIDES = (4, 8, COARSEST_STRIDE)
 """Of the feature pyramid. The coarsest is the maps' grid."""
 EVIDENCE_CHANNELS = 16
@@ -30,13 +31,14 @@ GREY, LEVEL = 160, 1 / 64
 
 
 class Answer(NamedTuple):
-    """What a network makes of a batch of crops. All but the pyramid are logits."""
+    """What a network makes of a batch of crops. The centres and the tissue are logits."""
 
     centres: Tensor
     pyramid: list[Tensor]
     tissue: Tensor
     cell_priors: Tensor
     """What the surroundings add to the logits of any nucleus at each place."""
+    evidence: Tensor
 
 
 class ContextNetwork(nn.Module):
@@ -65,12 +67,12 @@ class ContextNetwork(nn.Module):
         return logits[:, : len(Compartment)], logits[:, len(Compartment) :]
 
 
-class CellModel(nn.Module):
-    """The layers that the shipped network and its teacher share, at any widths."""
+class CellNetwork(nn.Module):
+    """A pyramid of features, the heads that read nuclei and evidence from it, and the context."""
 
-    def __init__(self, widths: tuple[int, int, int], evidence_channels: int) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        by4, by8, by16 = widths
+        by4, by8, by16 = WIDTHS
         self.stem = convolution(3, by4 // 2, kernel=4, stride=2)
         self.down4 = stage(by4 // 2, by4)
         self.down8 = stage(by4, by8, depth=2)
@@ -81,30 +83,25 @@ class CellModel(nn.Module):
         self.centres = nn.Conv2d(by4, CENTRE_STRIDE**2, 1)
         nn.init.constant_(self.centres.bias, -4.0)  # type: ignore[arg-type]
         self.head = nn.Sequential(
-            nn.Linear(sum(widths), 128), nn.ReLU(), nn.Linear(128, len(CELL_CLASSES) + RAYS)
+            nn.Linear(sum(WIDTHS), 128), nn.ReLU(), nn.Linear(128, len(CELL_CLASSES) + RAYS)
         )
-        self.evidence = convolution(by16, evidence_channels, 1)[:2]
-        self.context = ContextNetwork(evidence_channels)
+        self.evidence = convolution(by16, EVIDENCE_CHANNELS, 1)[:2]
+        self.context = ContextNetwork(EVIDENCE_CHANNELS)
 
-    def features(self, rgb: Tensor) -> list[Tensor]:
-        return self.pyramid(self.stem(normalised(rgb)))
-
-    def pyramid(self, by2: Tensor, further: Tensor | None = None) -> list[Tensor]:
-        """`further` is another network's features at the coarsest stride."""
+    def pyramid(self, by2: Tensor) -> list[Tensor]:
         by4 = self.down4(by2)
         by8 = self.down8(by4)
         by16 = self.down16(by8)
-        if further is not None:
-            by16 = by16 + further
         by8 = self.up8(by16, by8)
         return [self.up4(by8, by4), by8, by16]
 
     def forward(self, rgb: Tensor, is_tissue: Tensor) -> Answer:
         """Of 8-bit images, batch by height by width by 3, and their masks on the maps' grid."""
-        pyramid = self.features(rgb)
+        pyramid = self.pyramid(self.stem((rgb.permute(0, 3, 1, 2).float() - GREY) * LEVEL))
         centres = functional.pixel_shuffle(self.centres(pyramid[0]), CENTRE_STRIDE)[:, 0].float()
         evidence = self.evidence(pyramid[-1]).sigmoid() * is_tissue[:, None]
-        return Answer(centres, pyramid, *self.context(evidence))
+        tissue, cell_priors = self.context(evidence)
+        return Answer(centres, pyramid, tissue, cell_priors, evidence)
 
     def describe(self, answer: Answer, xy: Tensor) -> tuple[Tensor, Tensor]:
         """The class logits and log radii of the nuclei at `xy`, batch by nuclei by 2."""
@@ -112,17 +109,6 @@ class CellModel(nn.Module):
         sampled = torch.cat([sample(level, xy / side_px) for level in answer.pyramid], dim=2)
         logits, log_radii = self.head(sampled).float().split([len(CELL_CLASSES), RAYS], dim=2)
         return logits + sample(answer.cell_priors, xy / side_px), log_radii
-
-
-class CellNetwork(CellModel):
-    """The network that is shipped."""
-
-    def __init__(self) -> None:
-        super().__init__((32, 64, 96), EVIDENCE_CHANNELS)
-
-
-def normalised(rgb: Tensor) -> Tensor:
-    return (rgb.permute(0, 3, 1, 2).float() - GREY) * LEVEL
 
 
 def sample(planes: Tensor, shares: Tensor) -> Tensor:

@@ -24,13 +24,12 @@ from appliance.inference.network import Network
 from appliance.inference.packs import Pack, write_pack
 from appliance.training.cells.batches import Batches
 from appliance.training.cells.classes import CELL_CLASSES, NucleusLabel, TissueLabel
-from appliance.training.cells.fit import fit_network
+from appliance.training.cells.fit import CROP_PX, fit_network
 from appliance.training.cells.frozen import FrozenCellNetwork, FrozenContextNetwork
 from appliance.training.cells.labels import UM_PER_PX, LabelledImage
 from appliance.training.cells.network import EVIDENCE_CHANNELS, CellNetwork
 from appliance.training.cells.scoring import Found, Target, score_cells, total
 from appliance.training.cells.tissue_scoring import score_tissue
-from appliance.training.dinov2 import PRETRAINED_CREDIT
 from appliance.training.freeze import export, quantise
 from appliance.training.loop import Schedule
 
@@ -38,8 +37,8 @@ OUTPUTS = ("image", "xy", "score", "kind", "radii", "evidence")
 CONTRACT = InputContract(um_per_px=UM_PER_PX, halo_px=64, planes=RGB, colour="corrected")
 """With a halo as wide as the network's reach, no result depends on where the tiles fall."""
 CONTEXT_HALO_PX = 32
-CALIBRATION_BATCHES, CALIBRATION_CROPS = 12, 3
-CANDIDATES = [percent / 100 for percent in range(10, 80, 2)]
+CALIBRATION_BATCHES, CALIBRATION_CROPS = 12, 8
+CANDIDATES = [percent / 100 for percent in range(10, 90, 2)]
 
 
 def train_cells(
@@ -73,7 +72,11 @@ def pack_network(
     thresholds = choose_thresholds(found)
     performance = score_cells(found, thresholds) | score_tissue(validation, network)
     measured = manifest.model_copy(update={"thresholds": thresholds, "performance": performance})
-    return write_pack(out, measured, Path(__file__).with_name("card.md").read_text("utf-8"))
+    return write_pack(out, measured, card())
+
+
+def card() -> str:
+    return Path(__file__).with_name("card.md").read_text("utf-8")
 
 
 def choose_thresholds(found: Sequence[Found]) -> dict[str, float]:
@@ -109,7 +112,10 @@ def _freeze(
     schedule: Schedule,
     version: str,
 ) -> Manifest:
-    batches, random = Batches(training, CALIBRATION_CROPS), np.random.default_rng(schedule.seed)
+    batches, random = (
+        Batches(training, CALIBRATION_CROPS, CROP_PX),
+        np.random.default_rng(schedule.seed),
+    )
     examples = [
         {"rgb": batches.draw(random).plain, "threshold": torch.tensor(0.3)}
         for _ in range(CALIBRATION_BATCHES)
@@ -130,7 +136,7 @@ def _freeze(
         input=CONTRACT,
         classes=_classes(training),
         thresholds={},
-        training_data=[*data, PRETRAINED_CREDIT] if unlabelled else data,
+        training_data=data,
         recipe={
             "steps": schedule.steps,
             "seed": schedule.seed,

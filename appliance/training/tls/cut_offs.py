@@ -19,9 +19,9 @@ from appliance.training.tls.simulation import IGNORED
 Answered: TypeAlias = Sequence[tuple[NDArray[np.uint8], Confidence]]
 """Scenes or slides, each with what the network made of it."""
 
-FIXED = {"lymph_node": 0.5, "tls_core": 0.9, "germinal_centre_core": 0.9}
+FIXED = {"lymph_node": 0.5, "tls_core": 0.85, "germinal_centre_core": 0.9}
 """Simulated structures are plain, and real tissue is full of near misses, so a search would set
-the cores too low."""
+the cores too low. On held-out slides, cores of 0.8 and 0.9 did equally well for TLS."""
 CHANCES = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 SIZES_UM2 = (2000.0, 4000.0, 6000.0, 9000.0, 13000.0, 18000.0)
 

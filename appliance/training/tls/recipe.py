@@ -19,7 +19,7 @@ from appliance.domain.geometry import Mask
 from appliance.domain.progress import Progress, no_progress
 from appliance.domain.regions import RegionKind
 from appliance.domain.thresholds import Thresholds
-from appliance.inference.manifests import ZONES, InputContract, Manifest, Task, TrainingData
+from appliance.inference.manifests import ZONES, Graph, InputContract, Manifest, Task, TrainingData
 from appliance.inference.network import Network
 from appliance.inference.packs import Pack, write_pack
 from appliance.training.freeze import export
@@ -52,29 +52,19 @@ def train_tls(
     training, validation = _split(examples)
     torch.manual_seed(schedule.seed)
     network = TlsNetwork()
-    first = replace(schedule, steps=max(schedule.steps // 2, 1))
+    first = replace(schedule, steps=max(schedule.steps // (3 if validation else 2), 1))
     _fit(network, Scenes([Material.of(each) for each in training]), first, progress)
-    scenes = Scenes([Material.of(each, _mistakes(network, each)) for each in training])
-    checkpoint = schedule.checkpoint and schedule.checkpoint.with_suffix(".mined.pt")
-    _fit(network, scenes, replace(first, seed=schedule.seed + 1, checkpoint=checkpoint), progress)
-
-    example = {"planes": torch.zeros((2, 128, 160, len(Plane)), dtype=torch.uint8)}
+    scenes = _fit_to_mistakes(network, training, first, "mined", progress)
     manifest = Manifest(
         format_version=2,
         task=Task.TLS,
         version=version,
-        graph=export(
-            FrozenTlsNetwork(network),
-            example,
-            ["chances", "features"],
-            out / "tls.onnx",
-            [(0, 1, 2)],
-        ),
+        graph=_export(network, out),
         input=CONTRACT,
         classes=ZONES,
         thresholds={},
         training_data=[data],
-        recipe={"steps": schedule.steps, "seed": schedule.seed, "images": len(training)},
+        recipe={"steps": schedule.steps, "seed": schedule.seed, "images": len(examples)},
         performance={},
     )
     random = np.random.default_rng((schedule.seed, schedule.steps, VALIDATION_SCENES))
@@ -85,10 +75,31 @@ def train_tls(
     manifest = manifest.model_copy(update={"thresholds": search_cut_offs(scored)})
     frozen = Network.load(Pack(out, manifest), Device.CPU)
     performance = score_tls([Scored.of(each, frozen) for each in validation], thresholds)
-    manifest = manifest.model_copy(update={"performance": performance})
+    if validation:  # Aggregates are too few to leave any unlearnt.
+        _fit_to_mistakes(network, examples, first, "all", progress)
+    final = {"performance": performance, "graph": _export(network, out)}
+    manifest = manifest.model_copy(update=final)
     return write_pack(
         out, manifest, Path(__file__).with_name("card.md").read_text(encoding="utf-8")
     )
+
+
+def _fit_to_mistakes(
+    network: TlsNetwork,
+    examples: Sequence[Example],
+    schedule: Schedule,
+    name: str,
+    progress: Progress,
+) -> Scenes:
+    scenes = Scenes([Material.of(each, _mistakes(network, each)) for each in examples])
+    _fit(network, scenes, replace(schedule.stage(name, 1), seed=schedule.seed + 1), progress)
+    return scenes
+
+
+def _export(network: TlsNetwork, out: Path) -> Graph:
+    example = {"planes": torch.zeros((2, 128, 160, len(Plane)), dtype=torch.uint8)}
+    outputs = ["chances", "features"]
+    return export(FrozenTlsNetwork(network), example, outputs, out / "tls.onnx", [(0, 1, 2)])
 
 
 def _split(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
