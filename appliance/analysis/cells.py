@@ -38,7 +38,7 @@ def detect(
     colour: Colour,
     network: Network,
     pool: TilePool,
-    inspect: Callable[[Box, Rgb], None],
+    inspect: Callable[[Box, Rgb], None] = lambda tile, rgb: None,
 ) -> Detections:
     """`inspect` sees each corrected tile, on any thread, so that none is decoded again."""
     manifest = network.pack.manifest

@@ -1,6 +1,6 @@
 """The class of each place and of each nucleus, from the evidence a few hundred µm around it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from appliance.analysis.cells import Detections, detect
 from appliance.analysis.colour import Colour
 from appliance.analysis.tiling import TilePool, pooled, tight_tiles
 from appliance.domain.cells import RADIUS_STEP_UM, TIL_KINDS, CellKind, Cells
-from appliance.domain.geometry import Box, Mask, Rgb, Spacing
+from appliance.domain.geometry import Box, Mask, Spacing
 from appliance.domain.maps import MAP_UM, pixel_index
 from appliance.inference.manifests import Manifest
 from appliance.inference.network import Network
@@ -42,14 +42,13 @@ def read_tissue(
     colour: Colour,
     network: Network,
     pool: TilePool,
-    inspect: Callable[[Box, Rgb], None] = lambda tile, rgb: None,
 ) -> Classes:
-    """Both graphs of a cell pack, one after the other. `inspect` sees each corrected tile."""
-    return _classify(detect(slide, tissue, colour, network, pool, inspect), tissue, network, pool)
+    """Both graphs of a cell pack, one after the other."""
+    return classify(detect(slide, tissue, colour, network, pool), tissue, network, pool)
 
 
-def _classify(detections: Detections, tissue: Mask, network: Network, pool: TilePool) -> Classes:
-    """The detections' chances are replaced in place, since a resection has millions."""
+def classify(detections: Detections, tissue: Mask, network: Network, pool: TilePool) -> Classes:
+    """Run the context graph. The chances are replaced in place, since there are millions."""
     rows, compartment = detections.rows, np.zeros(tissue.shape, np.uint8)
     context, declared = network.context, network.pack.manifest.context
     if not (context and declared):

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from appliance.analysis.artefacts import find_artefacts
+from appliance.analysis.cells import detect
 from appliance.analysis.compartments import classify_tissue
-from appliance.analysis.context import read_tissue
+from appliance.analysis.context import classify, read_tissue
 from appliance.analysis.detail import Detail
 from appliance.analysis.measuring import NO_PLASMA_CLASS, Findings, artefact_regions, measure
 from appliance.analysis.predicting import Predictors
@@ -21,7 +22,7 @@ from appliance.analysis.tiling import TilePool
 from appliance.analysis.tissue import Survey, survey_slide
 from appliance.analysis.tls.objects import find_tls
 from appliance.domain.cells import CellKind, Cells
-from appliance.domain.maps import Maps
+from appliance.domain.maps import Artefact, Maps
 from appliance.domain.measurements import Measurement
 from appliance.domain.progress import Progress, no_progress
 from appliance.domain.result import ModelUsed, Quality, Result
@@ -32,6 +33,9 @@ from appliance.inference.manifests import Task
 from appliance.inference.network import Network
 from appliance.inference.registry import Registry
 from appliance.slides.slide import Slide
+
+MISLEADING = (Artefact.INK, Artefact.FOLD, Artefact.BUBBLE)
+"""Artefacts that the network has never seen, and that must not inform the tissue beside them."""
 
 
 class Stopwatch:
@@ -69,10 +73,16 @@ def scan_cells(
         return CellScan(survey, quality, no_cells, Maps(tissue, nothing, nothing))
     with timed("cells"):
         detail = Detail(tissue.shape, manifest.input.um_per_px)
-        classes = read_tissue(slide, tissue, survey.colour, network, pool, detail.add)
+        detections = detect(slide, tissue, survey.colour, network, pool, detail.add)
+    with timed("quality"):
+        artefact = find_artefacts(survey, detail, thresholds, pool)
+    with timed("regions"):
+        detections.evidence[np.isin(artefact, MISLEADING)] = 0
+        classes = classify(detections, tissue, network, pool)
+        del detections  # A resection's evidence is a few hundred megabytes.
         cells = classes.cells(manifest, slide.info.spacing)
     with timed("quality"):
-        maps = Maps(tissue, find_artefacts(survey, detail, thresholds, pool), classes.compartment)
+        maps = Maps(tissue, artefact, classes.compartment)
         return CellScan(survey, judge_detail(quality, maps, cells, thresholds), cells, maps)
 
 

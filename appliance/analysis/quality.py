@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from appliance.analysis.artefacts import find_ink
-from appliance.analysis.colour import has_he_colour
+from appliance.analysis.colour import Colour, has_he_colour
 from appliance.analysis.tissue import Survey
 from appliance.domain.cells import Cells
 from appliance.domain.errors import Cause
@@ -25,10 +25,11 @@ def judge_stain(survey: Survey, thresholds: Thresholds) -> Quality:
     """What can be decided from the overview, before any time is spent on cells."""
     if (area := area_mm2(survey.tissue)) < thresholds.min_tissue_mm2 or not area:
         return Quality(_too_little(f"The slide has only {area:.2f} mm² of stained tissue"))
-    judged, colour = survey.tissue & ~find_ink(survey, OPAQUE_INK), survey.colour
-    # The hue is judged before the dyes are balanced, which would make any stain more like H&E.
-    unbalanced = replace(colour, eosin=colour.haematoxylin).absorbance(survey.rgb)
-    coloured = np.count_nonzero(has_he_colour(unbalanced) & judged)
+    # Until the stain is known to be H&E its strength means nothing, so only the glass is corrected.
+    colour = survey.colour
+    plain = replace(survey, absorbance=Colour(colour.glass).absorbance(survey.rgb))
+    judged = survey.tissue & ~find_ink(plain, OPAQUE_INK)
+    coloured = np.count_nonzero(has_he_colour(plain.absorbance) & judged)
     share = round(int(coloured) / max(int(np.count_nonzero(judged)), 1), 3)
     quality = Quality(he_share=share, stain_strength=round(colour.haematoxylin, 2))
     if share < thresholds.min_he_share:

@@ -1,6 +1,6 @@
 """A first look at the whole slide: where is the tissue, and how is it stained?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from appliance.analysis.colour import (
     ABSORBANCE_SCALE,
+    NUCLEI_PERCENTILE,
     Colour,
     find_glass,
     has_he_colour,
@@ -17,6 +18,7 @@ from appliance.analysis.shapes import touching, without_holes, without_specks
 from appliance.analysis.tiling import TilePool
 from appliance.domain.geometry import Box, Mask, Rgb
 from appliance.domain.maps import MAP_UM
+from appliance.domain.stain import OPTICAL_DENSITY
 from appliance.slides.slide import BLANK, Slide
 
 FAINTEST_STAIN = 0.06
@@ -29,6 +31,8 @@ SMALLEST_AIR_SPACE_UM2 = 700
 BLOCK_PX = 4096
 SAMPLES, SAMPLE_PX, SAMPLE_UM_PER_PX = 200, 96, 0.5
 """The squares of tissue from which the strength of the dyes is measured."""
+DARKEST_SAMPLE = 1.4
+"""Relative to their upper quartile. A darker square lies on a fold, on ink or on a bubble's rim."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +43,7 @@ class Survey:
     """As scanned."""
     colour: Colour
     absorbance: NDArray[np.uint8]
-    """Of red, green and blue, corrected."""
+    """Of red, green and blue, corrected for the glass and the strength, but not in hue."""
     tissue: Mask
 
 
@@ -53,7 +57,7 @@ def survey_slide(slide: Slide, pool: TilePool) -> Survey:
     list(pool.map("Finding tissue", read, view.bounds.split(min(BLOCK_PX // view.shrinkage, 512))))
     rgb[_padding(rgb)] = BLANK
     colour = _measure_colour(slide, rgb, pool)
-    absorbance = colour.absorbance(rgb)
+    absorbance = replace(colour, eosin=colour.haematoxylin).absorbance(rgb)
     tissue = find_tissue(absorbance)
     slide.check_covers(tissue, MAP_UM)
     return Survey(rgb, colour, absorbance, tissue)
@@ -96,4 +100,7 @@ def _measure_colour(slide: Slide, overview: Rgb, pool: TilePool) -> Colour:
     centres = np.rint((chosen * step + 0.5) * MAP_UM / SAMPLE_UM_PER_PX).astype(int).tolist()
     boxes = [Box(x, y, x, y).grown(SAMPLE_PX // 2) for y, x in centres]
     samples = pool.map("Measuring the stain", slide.view(SAMPLE_UM_PER_PX).read, boxes)
-    return measure_dyes(np.vstack([sample[::2, ::2] for sample in samples]), glass)
+    squares = np.stack([sample[::2, ::2] for sample in samples])
+    reds = OPTICAL_DENSITY[squares[..., 0]] + np.log(glass[0] / BLANK)
+    darkest = np.percentile(reds, NUCLEI_PERCENTILE, axis=(1, 2))
+    return measure_dyes(squares[darkest <= DARKEST_SAMPLE * abs(np.percentile(darkest, 75))], glass)
