@@ -97,14 +97,10 @@ def compartments(network):
 def stromal_tils(network):
     """The rank correlation with six experts' scores of breast fields, which are very coarse."""
     rows = list(csv.DictReader((DATA / "stil" / "scores.csv").read_text("utf-8").splitlines()))
+    rows = [row for row in rows if row["mean_stil"]]  # The experts could score no other.
     ours = [stromal_til_percentage(DATA / "stil" / row["image"], network) for row in rows]
-    readers = np.array([row["stil_by_reader"].split(";") for row in rows], float)
-    others = (readers.sum(axis=1, keepdims=True) - readers) / (readers.shape[1] - 1)
-    among = [spearmanr(own, rest).statistic for own, rest in zip(readers.T, others.T, strict=True)]
-    figures = {
-        "stromal TILs, Spearman with the experts' mean": spearmanr(ours, readers.mean(axis=1))[0],
-        "one expert, Spearman with the other five": np.mean(among),
-    }
+    experts = [float(row["mean_stil"]) for row in rows]
+    figures = {"stromal TILs, Spearman with the experts' mean": spearmanr(ours, experts).statistic}
     return figures, {}
 
 

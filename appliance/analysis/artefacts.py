@@ -70,9 +70,8 @@ def find_ink(survey: Survey, faintest: float) -> Mask:
 def _blur(tissue: Mask, detail: Detail, min_sharpness: float) -> Mask:
     """A ratio of fine to coarse detail, so that pale tissue is not taken for blurred."""
     fine, coarse = (cv2.blur(plane * tissue, (5, 5)) for plane in (detail.fine, detail.coarse))
-    soft = tissue & (
-        fine < cv2.convertScaleAbs(coarse, alpha=min_sharpness, beta=COMPRESSION_NOISE)
-    )
+    noise = COMPRESSION_NOISE * detail.colour.deepening
+    soft = tissue & (fine < cv2.convertScaleAbs(coarse, alpha=min_sharpness, beta=noise))
     soft = without_specks(soft, SMALLEST_UM2)
     return without_holes(closed(soft, 40), 4 * SMALLEST_UM2) if soft.any() else soft
 

@@ -40,7 +40,7 @@ def detect(
     pool: TilePool,
     inspect: Callable[[Box, Rgb], None] = lambda tile, rgb: None,
 ) -> Detections:
-    """`inspect` sees each corrected tile, on any thread, so that none is decoded again."""
+    """`inspect` sees each tile as it is decoded, on any thread, so that none is decoded again."""
     manifest = network.pack.manifest
     um, halo = manifest.input.um_per_px, manifest.input.halo_px
     view, row_type = slide.view(um), _row_type(len(manifest.classes))
@@ -52,9 +52,8 @@ def detect(
 
     def read(tile: Box) -> Rgb:
         scanned = view.read(tile.grown(halo))
-        corrected = colour.corrected(scanned)
-        inspect(tile, corrected[halo:-halo, halo:-halo])
-        return corrected if manifest.input.colour == "corrected" else scanned
+        inspect(tile, scanned[halo:-halo, halo:-halo])
+        return colour.corrected(scanned) if manifest.input.colour == "corrected" else scanned
 
     def keep_evidence(tile: Box, seen: NDArray[np.uint8]) -> None:
         place = tile.reduced(GRAIN_PX).clipped(Box.of(tissue))

@@ -53,10 +53,23 @@ class Colour:
     def corrected(self, rgb: Rgb) -> Rgb:
         return np.asarray(cv2.LUT(self.absorbance(rgb), _TO_INTENSITY), np.uint8)
 
+    @property
+    def deepening(self) -> float:
+        """The factor that brings a pale stain up to the standard, and 1 for a dark one."""
+        return 1 / min(max(self.haematoxylin, STRENGTH_RANGE[0]), 1)
+
+    def deepened(self, rgb: Rgb) -> Rgb:
+        """On white glass and no paler than the standard, so that carbon stays black."""
+        table = BLANK * np.exp(-self._over_glass.clip(0) * self.deepening)
+        return np.asarray(cv2.LUT(rgb, table.round().astype(np.uint8)), np.uint8)
+
+    @cached_property
+    def _over_glass(self) -> NDArray[np.float64]:
+        return np.asarray(OPTICAL_DENSITY[:, None, None] + np.log(np.divide(self.glass, BLANK)))
+
     @cached_property
     def _table(self) -> NDArray[np.uint8]:
-        absorbance = OPTICAL_DENSITY[:, None, None] + np.log(np.divide(self.glass, BLANK))
-        steps = absorbance * ABSORBANCE_SCALE / np.clip(self.haematoxylin, *STRENGTH_RANGE)
+        steps = self._over_glass * ABSORBANCE_SCALE / np.clip(self.haematoxylin, *STRENGTH_RANGE)
         return np.asarray(steps.round().clip(0, 255), np.uint8)
 
     @cached_property

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from appliance.analysis.colour import Colour
 from appliance.domain.geometry import Box, Rgb
 from appliance.domain.maps import MAP_UM
 from appliance.slides.slide import paste, shrink
@@ -16,14 +17,15 @@ CARBON_TINT = 14
 class Detail:
     """Three maps, filled tile by tile. Tiles do not overlap, so threads need no lock."""
 
-    def __init__(self, shape: tuple[int, ...], um_per_px: float) -> None:
+    def __init__(self, shape: tuple[int, ...], um_per_px: float, colour: Colour) -> None:
+        self.colour = colour
         self._planes = np.zeros((*shape, 3), np.uint8)
         self._pixels_per_map_pixel = round(MAP_UM / um_per_px)
         # Curvature of the green channel at 1 µm and at 2 µm, and the share of carbon out of 255.
         self.fine, self.coarse, self.carbon = self._planes.transpose(2, 0, 1)
 
     def add(self, tile: Box, rgb: Rgb) -> None:
-        half = shrink(rgb, 2)
+        half = self.colour.deepened(shrink(rgb, 2))
         _, green, blue = (np.asarray(plane, np.uint8) for plane in cv2.split(half))
         fine, coarse = (
             cv2.convertScaleAbs(cv2.Laplacian(plane, cv2.CV_16S))

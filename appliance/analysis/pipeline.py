@@ -72,7 +72,7 @@ def scan_cells(
         no_cells = Cells.join([], slide.info.spacing)
         return CellScan(survey, quality, no_cells, Maps(tissue, nothing, nothing))
     with timed("cells"):
-        detail = Detail(tissue.shape, manifest.input.um_per_px)
+        detail = Detail(tissue.shape, manifest.input.um_per_px, survey.colour)
         detections = detect(slide, tissue, survey.colour, network, pool, detail.add)
     with timed("quality"):
         artefact = find_artefacts(survey, detail, thresholds, pool)

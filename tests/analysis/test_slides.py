@@ -1,4 +1,4 @@
-"""Whole slides. The real ones helped to train the shipped packs, so these guard against
+"""Whole slides. Most real ones helped to train the shipped packs, so these guard against
 regression; `validation/` has the figures on slides that were left out."""
 
 from functools import cache

@@ -19,11 +19,14 @@ from appliance.training.tls.simulation import IGNORED
 Answered: TypeAlias = Sequence[tuple[NDArray[np.uint8], Confidence]]
 """Scenes or slides, each with what the network made of it."""
 
-FIXED = {"lymph_node": 0.5, "tls_core": 0.85, "germinal_centre_core": 0.9}
+FIXED = {"lymph_node": 0.5, "tls_core": 0.85, "germinal_centre_core": 0.5}
 """Simulated structures are plain, and real tissue is full of near misses, so a search would set
 the cores too low. On held-out slides, cores of 0.8 and 0.9 did equally well for TLS."""
 CHANCES = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
-SIZES_UM2 = (2000.0, 4000.0, 6000.0, 9000.0, 13000.0, 18000.0)
+SIZES_UM2 = (2000.0, 4000.0, 6000.0)
+"""None is above the published least area of a TLS, which the search must not overrule."""
+UNSEARCHED = (0.5, SIZES_UM2[0])
+"""For a zone of which the sets show no example."""
 
 
 def search_cut_offs(sets: Sequence[Answered]) -> dict[str, float]:
@@ -34,7 +37,9 @@ def search_cut_offs(sets: Sequence[Answered]) -> dict[str, float]:
         # The middle of a plateau is safer than its highest point, which may be at its edge.
         smooth = uniform_filter(scores, 3, mode="nearest")
         chance, size = np.unravel_index(np.argmax(smooth), smooth.shape)
-        cut_offs |= _named(zone, CHANCES[chance], SIZES_UM2[size])
+        cut_offs |= _named(
+            zone, *((CHANCES[chance], SIZES_UM2[size]) if scores.any() else UNSEARCHED)
+        )
     return cut_offs
 
 
