@@ -35,7 +35,7 @@ from appliance.training.loop import Schedule
 
 OUTPUTS = ("image", "xy", "score", "kind", "radii", "evidence")
 CONTRACT = InputContract(um_per_px=UM_PER_PX, halo_px=64, planes=RGB, colour="corrected")
-"""With a halo as wide as the network's reach, no result depends on where the tiles fall."""
+"""With this halo, next to no nucleus depends on where the tiles fall."""
 CONTEXT_HALO_PX = 32
 CALIBRATION_BATCHES, CALIBRATION_CROPS = 12, 8
 CANDIDATES = [percent / 100 for percent in range(10, 90, 2)]
