@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import shapely
 
-from appliance.analysis.measuring import Findings, measure
+from appliance.analysis.measuring import NO_PLASMA_CLASS, Findings, measure
 from appliance.analysis.shapes import filled
 from appliance.domain.corrections import Corrections, shape_of
 from appliance.domain.errors import InputError
@@ -79,10 +79,16 @@ def measured_again(
         drawn_tumour=bed,
         outlined=outlined,
     )
+    # The stored cells cannot show that their pack had no such class, and would give a zero.
+    unmeasurable = {
+        name: each
+        for name, each in machine.measurements.items()
+        if each.absent_reason == NO_PLASMA_CLASS.reason
+    }
     result = replace(
         machine,
         maps=maps,
-        measurements=findings.measurements,
+        measurements={**findings.measurements, **unmeasurable},
         tls=tuple(replace(t, number=n) for n, t in zip(aggregates, findings.tls, strict=True)),
         regions=(*findings.regions, *(Region(RegionKind.IGNORE, each) for each in left_out)),
     )

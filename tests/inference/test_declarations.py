@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 import appliance
+from appliance.analysis.revising import revised
+from appliance.domain.corrections import Corrections
 from appliance.domain.errors import InputError
 from appliance.inference.manifests import Task
 from appliance.inference.network import Network
@@ -73,6 +75,8 @@ def test_packs_of_format_1_still_analyse(
     same_map = np.array_equal(result.maps.compartment, synthetic_result.maps.compartment)
     assert same_map == ("compartments" not in tasks)
     assert (result.measurements["plasma_cell_density"].value is None) == ("cells" in tasks)
+    corrected, _ = revised(result, Corrections(rejected=(1,)), outlined=False)
+    assert (corrected.measurements["plasma_cell_density"].value is None) == ("cells" in tasks)
 
 
 def test_a_site_that_activated_a_shipped_pack_gets_its_successor(tmp_path):
