@@ -11,12 +11,12 @@ from scipy.stats import spearmanr
 
 from appliance.analysis.colour import colour_of
 from appliance.analysis.context import read_tissue
-from appliance.analysis.tiling import TilePool
+from appliance.analysis.tiling import TilePool, everywhere
 from appliance.analysis.tils import stromal_percentage
 from appliance.domain.cells import TIL_KINDS
 from appliance.domain.choices import Device
 from appliance.domain.geometry import Spacing
-from appliance.domain.maps import MAP_UM, Compartment, count_map
+from appliance.domain.maps import Compartment, count_map
 from appliance.inference.network import Network
 from appliance.inference.packs import open_pack
 from appliance.inference.registry import SHIPPED
@@ -107,10 +107,7 @@ def stromal_tils(network):
 def stromal_til_percentage(path, network):
     rgb = np.asarray(Image.open(path).convert("RGB"))
     slide = slide_of_array(rgb, Spacing.square(STIL_FIELD_UM / rgb.shape[1]))
-    _, _, width, height = slide.view(MAP_UM).bounds
-    classes = read_tissue(
-        slide, np.ones((height, width), bool), colour_of(rgb), network, TilePool()
-    )
+    classes = read_tissue(slide, everywhere(slide), colour_of(rgb), network, TilePool())
     tils = classes.cells(network.pack.manifest, slide.info.spacing).xy_um_of(*TIL_KINDS)
     stroma = np.isin(classes.compartment, (Compartment.STROMA, Compartment.NON_TUMOUR))
     return stromal_percentage(count_map(stroma.shape, tils), stroma)

@@ -1,17 +1,13 @@
 """Compare what a CPU runs with what a GPU runs, both on the CPU: the arithmetic and the tiling."""
 
 import sys
-from dataclasses import replace
-
-import onnxruntime
 
 from appliance.analysis.pipeline import Analyser
-from appliance.domain.choices import Device
 from appliance.domain.measurements import HEADLINES
 from appliance.domain.settings import load_settings
 from appliance.domain.slide import Clinical
 from appliance.inference.manifests import Task
-from appliance.inference.network import CPU, CUDA, Network, session_options
+from testkit.devices import as_on_gpu
 from validation.atlas import open_public
 from validation.targets import report
 
@@ -31,18 +27,6 @@ COMPARED = (
     "inflamed_tile_percentage",
 )
 WORST = "worst figure, % off"
-
-
-class AsOnGpu(Network):
-    """A network that is given batches of equal tiles."""
-
-    on_gpu = True
-
-
-def as_on_gpu(pack):
-    graph, options = pack.verified(pack.manifest.graph), session_options(CUDA)
-    session = onnxruntime.InferenceSession(graph, options, providers=[CPU])
-    return replace(AsOnGpu.load(pack, Device.CPU), session=session)
 
 
 def per_cent_off(one, other):

@@ -7,12 +7,11 @@ from appliance.analysis.close_ups import with_close_ups
 from appliance.analysis.colour import colour_of
 from appliance.analysis.context import read_tissue
 from appliance.analysis.pipeline import current_analyser
-from appliance.analysis.tiling import TilePool
+from appliance.analysis.tiling import TilePool, everywhere
 from appliance.domain.cells import Cells
 from appliance.domain.choices import Device, Histology, SpecimenType
 from appliance.domain.errors import InputError
 from appliance.domain.geometry import Spacing
-from appliance.domain.maps import MAP_UM
 from appliance.domain.progress import Progress, no_progress
 from appliance.domain.result import Result
 from appliance.domain.settings import Settings, load_settings
@@ -60,10 +59,9 @@ def detect_cells(
         )
     check_scale(spacing)
     slide, settings = slide_of_array(pixels, spacing), _settings(settings, device)
-    _, _, width, height = slide.view(MAP_UM).bounds
     network = current_analyser(settings).networks[Task.CELLS]
-    everywhere, pool = np.ones((height, width), bool), TilePool(settings.threads)
-    classes = read_tissue(slide, everywhere, colour_of(pixels), network, pool)
+    pool = TilePool(settings.threads)
+    classes = read_tissue(slide, everywhere(slide), colour_of(pixels), network, pool)
     return classes.cells(network.pack.manifest, spacing)
 
 

@@ -13,6 +13,7 @@ from appliance.domain.geometry import Box, Mask
 from appliance.domain.maps import MAP_UM
 from appliance.domain.progress import Progress, no_progress
 from appliance.inference.network import Network
+from appliance.slides.slide import Slide
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
@@ -59,6 +60,12 @@ def tight_tiles(wanted: Mask, side: int, halo: int) -> list[Box]:
     """Boxes of at most `side` that cover the mask, and little else once their halo is added."""
     squares = _occupied_squares(wanted, side)
     return [tile for square in squares for tile in tighten(wanted, square, halo)]
+
+
+def everywhere(slide: Slide) -> Mask:
+    """A mask on the maps' grid that takes a whole field for tissue."""
+    bounds = slide.view(MAP_UM).bounds
+    return np.ones((bounds.height, bounds.width), bool)
 
 
 def stacked(images: Sequence[NDArray[np.uint8]]) -> NDArray[np.uint8]:

@@ -1,10 +1,7 @@
 """On drawn tissue these show that cells are carried through whole, not that they are right."""
 
-from dataclasses import replace
-
 import cv2
 import numpy as np
-import onnxruntime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -19,14 +16,11 @@ from appliance.domain.cells import CellKind
 from appliance.domain.choices import Device
 from appliance.domain.errors import InputError
 from appliance.domain.geometry import Spacing
-from appliance.inference.network import CPU, CUDA, Network, session_options
+from appliance.inference.network import Network
 from appliance.inference.packs import open_pack
 from appliance.inference.registry import SHIPPED
 from appliance.slides.plain import slide_of_array
-
-
-class AsOnGpu(Network):
-    on_gpu = True
+from testkit.devices import as_on_gpu
 
 
 @pytest.fixture(scope="module")
@@ -36,11 +30,7 @@ def network():
 
 @pytest.fixture(scope="module")
 def batching():
-    """What a GPU is given, 32-bit arithmetic and batches of equal tiles, run on the CPU."""
-    pack = open_pack(SHIPPED / "cells")
-    graph, options = pack.verified(pack.manifest.graph), session_options(CUDA)
-    session = onnxruntime.InferenceSession(graph, options, providers=[CPU])
-    return replace(AsOnGpu.load(pack, Device.CPU), session=session)
+    return as_on_gpu(open_pack(SHIPPED / "cells"))
 
 
 @pytest.fixture(scope="module")

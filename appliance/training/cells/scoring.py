@@ -14,10 +14,9 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from appliance.analysis.context import Classes, decide_kinds, read_tissue
-from appliance.analysis.tiling import TilePool
+from appliance.analysis.tiling import TilePool, everywhere
 from appliance.domain.cells import RADIUS_STEP_UM, RAY_DIRECTIONS, TIL_KINDS, CellKind
 from appliance.domain.geometry import Mask, Spacing
-from appliance.domain.maps import MAP_UM
 from appliance.inference.network import Network
 from appliance.slides.plain import slide_of_array
 from appliance.training.cells.classes import CELL_CLASSES, INFLAMMATORY_OUTPUTS, NucleusLabel
@@ -69,8 +68,7 @@ def read_image(image: LabelledImage, network: Network) -> Classes:
     manifest = network.pack.manifest.model_copy(update={"thresholds": {"centre": FAINTEST_SCORE}})
     eager = replace(network, pack=replace(network.pack, manifest=manifest))
     slide = slide_of_array(image.scanned, Spacing.square(UM_PER_PX))
-    _, _, width, height = slide.view(MAP_UM).bounds
-    return read_tissue(slide, np.ones((height, width), bool), image.colour, eager, TilePool())
+    return read_tissue(slide, everywhere(slide), image.colour, eager, TilePool())
 
 
 @dataclass(frozen=True, eq=False)

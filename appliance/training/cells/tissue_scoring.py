@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from appliance.analysis.compartments import classify_tissue
-from appliance.analysis.tiling import GRAIN_PX, TilePool
+from appliance.analysis.tiling import GRAIN_PX, TilePool, everywhere
 from appliance.domain.geometry import Spacing
-from appliance.domain.maps import MAP_UM, Compartment
+from appliance.domain.maps import Compartment
 from appliance.inference.network import Network
 from appliance.slides.plain import slide_of_array
 from appliance.training.cells.classes import TissueLabel
@@ -54,7 +54,6 @@ def _compartments(image: LabelledImage, network: Network) -> NDArray[np.uint8]:
         classes = read_image(image, network).compartment
     else:
         slide = slide_of_array(image.scanned, Spacing.square(UM_PER_PX))
-        _, _, width, height = slide.view(MAP_UM).bounds
-        classes = classify_tissue(slide, np.ones((height, width), bool), network, TilePool())
+        classes = classify_tissue(slide, everywhere(slide), network, TilePool())
     height, width, _ = image.scanned.shape
     return classes.repeat(GRAIN_PX, axis=0).repeat(GRAIN_PX, axis=1)[:height, :width]
